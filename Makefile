@@ -1,0 +1,68 @@
+# GNU make. Everything that it builds goes to $(BUILD).
+
+VERSION := 1.0.0
+SONAME := libdelayq.so.$(firstword $(subst ., ,$(VERSION)))
+
+MAKEFLAGS += --no-print-directory
+BUILD ?= build
+URING ?= 1
+CFLAGS ?= -O2 -g
+
+WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes \
+	-Wformat=2 -Wundef -Wvla $(if $(WERROR),-Werror)
+DEFINES := -D_GNU_SOURCE -DDELAYQ_VERSION='"$(VERSION)"' -DDELAYQ_URING=$(URING)
+LIBS := $(if $(filter 0,$(URING)),,-luring) -pthread
+COMPILE = $(CC) -std=c11 -pthread -Iinclude $(DEFINES) $(WARNINGS) $(OWN_FLAGS) $(CPPFLAGS) $(CFLAGS)
+LINK = $(CC) $(CFLAGS) $(LDFLAGS)
+
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+LIB_OBJECTS := $(call objects,$(wildcard lib/*.c))
+STATIC := $(BUILD)/libdelayq.a
+SHARED := $(BUILD)/libdelayq.so
+DELAYCAT := $(BUILD)/delaycat
+
+.PHONY: all deps demo clean FORCE
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(STATIC) $(SHARED) $(DELAYCAT)
+
+deps:
+	@CC='$(CC)' CPPFLAGS='$(CPPFLAGS)' URING='$(URING)' .ci/deps
+
+# Every object depends on this. It changes with URING, and under -j it waits for `deps`.
+$(BUILD)/config: FORCE | $(filter deps,$(MAKECMDGOALS))
+	@mkdir -p $(@D)
+	@echo '$(VERSION) $(URING)' | cmp -s - $@ || echo '$(VERSION) $(URING)' >$@
+
+$(BUILD)/obj/%.o: %.c $(BUILD)/config
+	@mkdir -p $(@D)
+	$(call say,CC)$(COMPILE) -MMD -MP -c $< -o $@
+
+# `make V=1` shows whole commands.
+say = $(if $(V),,@echo '  $(1) $@';)
+
+$(LIB_OBJECTS): private OWN_FLAGS := -fPIC -fno-plt -fno-semantic-interposition
+
+$(STATIC): $(LIB_OBJECTS)
+	@rm -f $@
+	$(call say,AR)$(AR) rcs $@ $^
+
+$(SHARED).$(VERSION): $(LIB_OBJECTS) lib/package/delayq.map
+	$(call say,LD)$(LINK) -shared -Wl,-soname,$(SONAME),--version-script=lib/package/delayq.map \
+		$(LIB_OBJECTS) $(LIBS) -o $@
+
+$(SHARED): $(SHARED).$(VERSION)
+	@ln -sf $(<F) $(BUILD)/$(SONAME)
+	@ln -sf $(SONAME) $@
+
+$(DELAYCAT): $(call objects,$(wildcard demo/delaycat/*.c)) $(STATIC)
+	$(call say,LD)$(LINK) $^ $(LIBS) -lm -o $@
+
+demo: $(DELAYCAT)
+	@demo/tour.sh $(DELAYCAT)
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)

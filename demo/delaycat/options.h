@@ -1,0 +1,25 @@
+/* The command line. */
+#ifndef DELAYCAT_OPTIONS_H
+#define DELAYCAT_OPTIONS_H
+
+#include <delayq/loop.h>
+#include <stdbool.h>
+
+/* The values before it are enum delayq_backend's. */
+#define BACKEND_TAKE (DELAYQ_BACKEND_EPOLL + 1)
+#define MOST_WORKERS 1024
+
+extern const char *const backend_names[];
+
+struct options {
+    int backend;
+    int workers;
+    long double speed;
+    bool stats;
+    const char *path;
+};
+
+/* Exits after --help, --version or a mistake. */
+struct options parse_options(int argc, char **argv);
+
+#endif

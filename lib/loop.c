@@ -1,0 +1,244 @@
+/* The public calls of the loop: watches, turns and stopping. */
+#include "backend.h"
+#include "clock.h"
+#include "consume.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define ITEMS_PER_TURN 64
+
+struct delayq_loop {
+    delayq *queue;
+    delayq_item_fn *on_due;
+    void *arg;
+    struct backend *backend;
+    struct watches watches; /* The timer and `stop_fd` are in it, with no callback. */
+    int stop_fd;
+    atomic_uint stops_unread; /* Calls of delayq_loop_stop whose write has not been read. */
+    bool stop_pending;        /* Read, and not yet answered by a return from delayq_loop_run. */
+    bool turning;
+};
+
+static int add_watch(delayq_loop *loop, int fd, struct watch watch)
+{
+    int error = dq_watches_make_room(&loop->watches, fd);
+    if (error < 0)
+        return error;
+    watch.tag = dq_watches_new_tag(&loop->watches, fd);
+    watch.polled_fd = fd;
+    error = loop->backend->add(loop->backend, &watch);
+    if (error == 0)
+        loop->watches.by_fd[fd] = watch;
+    return error;
+}
+
+static int open_backend(struct backend **backend, enum delayq_backend kind)
+{
+    if (kind == DELAYQ_BACKEND_URING)
+        return dq_uring_open(backend);
+    if (kind == DELAYQ_BACKEND_AUTO && dq_uring_open(backend) == 0)
+        return 0;
+    return dq_epoll_open(backend);
+}
+
+static int set_up(delayq_loop *loop, enum delayq_backend kind)
+{
+    loop->stop_fd = eventfd(0, EFD_CLOEXEC);
+    if (loop->stop_fd < 0)
+        return -errno;
+    int error = open_backend(&loop->backend, kind);
+    if (error == 0)
+        error = add_watch(loop, loop->stop_fd, (struct watch){.events = POLLIN});
+    if (error < 0)
+        return error;
+    int timer_fd = delayq_fd(loop->queue);
+    return timer_fd < 0 ? timer_fd : add_watch(loop, timer_fd, (struct watch){.events = POLLIN});
+}
+
+int delayq_loop_create(delayq_loop **loop, delayq *queue, enum delayq_backend backend,
+                       delayq_item_fn *on_due, void *arg)
+{
+    if (!loop || !queue || !on_due || (unsigned)backend > DELAYQ_BACKEND_EPOLL)
+        return -EINVAL;
+    delayq_loop *made = malloc(sizeof(*made));
+    if (!made)
+        return -ENOMEM;
+    *made = (delayq_loop){.queue = queue, .on_due = on_due, .arg = arg};
+    int error = set_up(made, backend);
+    if (error < 0) {
+        delayq_loop_destroy(made);
+        return error;
+    }
+    *loop = made;
+    return 0;
+}
+
+void delayq_loop_destroy(delayq_loop *loop)
+{
+    if (!loop)
+        return;
+    if (loop->backend)
+        loop->backend->close(loop->backend, &loop->watches);
+    if (loop->stop_fd >= 0)
+        close(loop->stop_fd);
+    dq_watches_release(&loop->watches);
+    free(loop);
+}
+
+enum delayq_backend delayq_loop_backend(const delayq_loop *loop)
+{
+    return loop ? loop->backend->kind : DELAYQ_BACKEND_AUTO;
+}
+
+int delayq_loop_watch(delayq_loop *loop, int fd, uint32_t events, delayq_ready_fn *on_ready,
+                      void *arg)
+{
+    if (!loop || fd < 0 || !on_ready || events == 0 || (events & ~(uint32_t)(POLLIN | POLLOUT)))
+        return -EINVAL;
+    struct watch *old = dq_watch_of_fd(&loop->watches, fd);
+    if (!old) {
+        /* io_uring would report a bad descriptor only later. */
+        int flags = fcntl(fd, F_GETFL);
+        if (flags < 0 || (flags & O_PATH))
+            return flags < 0 ? -errno : -EBADF;
+        return add_watch(loop, fd,
+                         (struct watch){.events = events, .on_ready = on_ready, .arg = arg});
+    }
+    if (!old->on_ready)
+        return -EINVAL;
+    /* It keeps its tag, or a watch that is replaced on every turn would never be called. */
+    struct watch changed = {old->tag, events, old->polled_fd, on_ready, arg, 0};
+    int error = events == old->events ? 0 : loop->backend->change(loop->backend, &changed);
+    if (error == 0)
+        *old = changed;
+    return error;
+}
+
+int delayq_loop_unwatch(delayq_loop *loop, int fd)
+{
+    if (!loop || fd < 0)
+        return -EINVAL;
+    struct watch *watch = dq_watch_of_fd(&loop->watches, fd);
+    if (!watch || !watch->on_ready)
+        return -ENOENT;
+    int error = loop->backend->remove(loop->backend, watch);
+    if (error == 0)
+        watch->tag = 0;
+    return error;
+}
+
+/* Goes by the clock, whether or not the timer was seen to be readable. */
+static int run_items(delayq_loop *loop)
+{
+    int ran = 0;
+    for (; ran < ITEMS_PER_TURN; ran++) {
+        struct delayq_item item;
+        int count = dq_poll_before_rearm(loop->queue, &item);
+        /* An error will still be there on the next turn. */
+        if (count <= 0)
+            return ran > 0 ? ran : count;
+        loop->on_due(&item, loop->arg);
+    }
+    return ran;
+}
+
+static int run_watches(delayq_loop *loop)
+{
+    int ran = 0;
+    /* A callback may end any watch or move both arrays, so each hint is looked up afresh. */
+    for (int i = 0; i < loop->watches.hint_count; i++) {
+        struct epoll_event hint = loop->watches.hints[i];
+        const struct watch *watch = dq_watch_of_tag(&loop->watches, hint.data.u64);
+        uint32_t events = watch && watch->on_ready ? dq_watch_filter(watch, hint.events) : 0;
+        if (events != 0) {
+            watch->on_ready(dq_tag_fd(watch->tag), events, watch->arg);
+            ran++;
+        }
+    }
+    return ran;
+}
+
+/*
+ * Returns 1 if there was a new stop. The read blocks until each stop that has begun has made its
+ * write, which is its last touch, so the loop can be destroyed as soon as its run returns.
+ */
+static int read_stops(delayq_loop *loop)
+{
+    int stopped = 0;
+    while (atomic_load(&loop->stops_unread) > 0) {
+        uint64_t count = 0;
+        if (read(loop->stop_fd, &count, sizeof(count)) < 0 && errno != EINTR)
+            return -errno;
+        atomic_fetch_sub(&loop->stops_unread, (unsigned)count);
+        stopped = 1;
+    }
+    loop->stop_pending |= stopped;
+    return stopped;
+}
+
+static int turn(delayq_loop *loop, int64_t timeout)
+{
+    int64_t end = dq_timeout_end(timeout);
+    for (;;) {
+        /* This fails if the timer could not be armed, and so would not end the wait. */
+        int woken = delayq_fd(loop->queue);
+        if (woken >= 0)
+            woken = loop->backend->wait(loop->backend, &loop->watches, timeout);
+        int ran = woken < 0 ? woken : run_items(loop);
+        if (ran >= 0)
+            ran += run_watches(loop);
+        int stopped = read_stops(loop);
+        if (ran != 0 || stopped != 0 || woken == 0)
+            return ran == 0 && stopped < 0 ? stopped : ran;
+        /* Woken for nothing: by a lazy timer, say, or for an item that a taker got first. */
+        if (end != DELAYQ_NEVER)
+            timeout = end - dq_now(CLOCK_MONOTONIC);
+        if (timeout <= 0)
+            return 0;
+    }
+}
+
+int delayq_loop_step(delayq_loop *loop, int64_t timeout)
+{
+    if (!loop || timeout < 0)
+        return -EINVAL;
+    if (loop->turning)
+        return -EDEADLK;
+    loop->turning = true;
+    int result = turn(loop, timeout == DELAYQ_NEVER ? timeout : dq_min(timeout, LONGEST_WAIT));
+    loop->turning = false;
+    return result;
+}
+
+int delayq_loop_run(delayq_loop *loop)
+{
+    if (!loop)
+        return -EINVAL;
+    if (loop->turning)
+        return -EDEADLK;
+    int result = read_stops(loop);
+    while (!loop->stop_pending && result >= 0)
+        result = delayq_loop_step(loop, DELAYQ_NEVER);
+    if (result < 0 && result != -ESHUTDOWN)
+        return result;
+    loop->stop_pending = false;
+    return 0;
+}
+
+void delayq_loop_stop(delayq_loop *loop)
+{
+    /* A child may get here unawares, through a signal handler that it inherited. */
+    if (!loop || dq_is_inherited(loop->backend))
+        return;
+    int saved_errno = errno;
+    uint64_t one = 1;
+    atomic_fetch_add(&loop->stops_unread, 1);
+    /* Not write(), a cancellation point: the loop is now sure to wait for this. */
+    syscall(SYS_write, loop->stop_fd, &one, sizeof(one));
+    errno = saved_errno;
+}

@@ -1,0 +1,147 @@
+/* The public calls on a queue as a whole: its life cycle, lock, memory, clock and statistics. */
+#include "queue.h"
+
+#include <stdlib.h>
+
+static bool are_valid(const struct delayq_options *options)
+{
+    for (size_t i = 0; i < sizeof(options->reserved) / sizeof(*options->reserved); i++)
+        if (options->reserved[i] != 0)
+            return false;
+    return (options->flags & ~(uint32_t)(DELAYQ_SINGLE_THREAD | DELAYQ_LAZY_REARM)) == 0 &&
+           options->clock <= DELAYQ_CLOCK_MANUAL && options->capacity <= CAPACITY_LIMIT &&
+           options->slack >= 0 && options->spin >= 0;
+}
+
+int delayq_create(delayq **queue, const struct delayq_options *options)
+{
+    static const struct delayq_options defaults;
+    if (!options)
+        options = &defaults;
+    if (!queue || !are_valid(options))
+        return -EINVAL;
+    delayq *made = malloc(sizeof(*made));
+    if (!made)
+        return -ENOMEM;
+    *made = (delayq){
+        .lock.mutex = PTHREAD_MUTEX_INITIALIZER,
+        .single_thread = options->flags & DELAYQ_SINGLE_THREAD,
+        .new_matters_before = AT_ONCE,
+        .old_matters_until = AT_ONCE,
+        .clock = dq_clock(options->clock),
+        .store = dq_store(options->capacity ? (uint32_t)options->capacity : CAPACITY_LIMIT),
+        .slack = options->slack,
+        .timer = dq_timer(options->flags & DELAYQ_LAZY_REARM),
+        .waiters = dq_waiters(options->spin),
+    };
+    *queue = made;
+    return 0;
+}
+
+void delayq_close(delayq *queue)
+{
+    if (!queue)
+        return;
+    dq_enter(queue);
+    queue->closed = true;
+    queue->unsettled = true;
+    dq_leave(queue);
+}
+
+void delayq_destroy(delayq *queue)
+{
+    if (!queue)
+        return;
+    /* A child of fork may find the mutex held, and so the store half moved: leave it be. */
+    if (pthread_mutex_trylock(&queue->lock.mutex) == 0) {
+        dq_store_release(&queue->store);
+        pthread_mutex_unlock(&queue->lock.mutex);
+        pthread_mutex_destroy(&queue->lock.mutex);
+    }
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    dq_timer_close(&queue->timer);
+    pthread_setcancelstate(cancel_state, &cancel_state);
+    free(queue);
+}
+
+void delayq_lock(delayq *queue)
+{
+    if (!queue)
+        return;
+    dq_enter(queue);
+    dq_lock_nest(&queue->lock);
+}
+
+void delayq_unlock(delayq *queue)
+{
+    if (!queue || !dq_lock_is_mine(&queue->lock))
+        return;
+    dq_lock_unnest(&queue->lock);
+    dq_leave(queue);
+}
+
+int delayq_reserve(delayq *queue, size_t count)
+{
+    if (!queue)
+        return -EINVAL;
+    dq_enter(queue);
+    int result = dq_store_reserve(&queue->store, count);
+    dq_leave(queue);
+    return result;
+}
+
+void delayq_trim(delayq *queue)
+{
+    if (!queue)
+        return;
+    dq_enter(queue);
+    dq_store_trim(&queue->store);
+    dq_leave(queue);
+}
+
+int64_t delayq_now(delayq *queue)
+{
+    if (!queue)
+        return -EINVAL;
+    if (queue->clock.kind != DELAYQ_CLOCK_MANUAL)
+        return dq_now(dq_clock_id(&queue->clock));
+    dq_enter(queue);
+    int64_t now = dq_clock_read(&queue->clock);
+    dq_leave(queue);
+    return now;
+}
+
+int delayq_advance(delayq *queue, int64_t elapsed)
+{
+    if (!queue || queue->clock.kind != DELAYQ_CLOCK_MANUAL || elapsed < 0)
+        return -EINVAL;
+    dq_enter(queue);
+    queue->clock.passed = dq_min(dq_sum(queue->clock.passed, elapsed), END_OF_TIME);
+    queue->unsettled = true;
+    dq_leave(queue);
+    return 0;
+}
+
+void delayq_get_stats(delayq *queue, struct delayq_stats *stats)
+{
+    if (!queue || !stats)
+        return;
+    dq_enter(queue);
+    *stats = (struct delayq_stats){
+        .offered = queue->store.added,
+        .delivered = queue->delivered,
+        .removed = queue->removed,
+        .pending = dq_pending(queue),
+        .waiting = queue->waiters.count,
+        .wakeups = queue->waiters.wakeups,
+        .rearms = queue->timer.rearms,
+        .bytes = sizeof(*queue) + dq_store_bytes(&queue->store),
+    };
+    dq_leave(queue);
+}
+
+const char *delayq_version(void)
+{
+    return DELAYQ_VERSION;
+}

@@ -1,0 +1,87 @@
+/* The timerfd, and when it needs a system call. */
+#include "timer.h"
+
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+struct timer dq_timer(bool lazy)
+{
+    return (struct timer){.fd = -1, .lazy = lazy, .armed = DELAYQ_NEVER};
+}
+
+int dq_timer_open(struct timer *timer, const struct clock *clock)
+{
+    timer->fd = timerfd_create(dq_clock_id(clock), TFD_NONBLOCK | TFD_CLOEXEC);
+    return timer->fd < 0 ? -errno : 0;
+}
+
+void dq_timer_close(struct timer *timer)
+{
+    /* Not disarmed first: a child of fork shares its parent's timer. */
+    if (dq_timer_is_open(timer))
+        close(timer->fd);
+}
+
+static bool has_expired(const struct timer *timer, const struct clock *clock)
+{
+    return timer->armed <= clock->passed;
+}
+
+/* The wall clock may have reached the timer and then been set back. */
+static bool may_have_expired(const struct timer *timer, const struct clock *clock)
+{
+    if (clock->kind == DELAYQ_CLOCK_REALTIME)
+        return timer->armed != DELAYQ_NEVER;
+    return has_expired(timer, clock);
+}
+
+void dq_timer_acknowledge(struct timer *timer, const struct clock *clock)
+{
+    if (may_have_expired(timer, clock))
+        timer->spent = true;
+}
+
+static bool is_armed_for(const struct timer *timer, int64_t wake)
+{
+    return timer->lazy ? timer->armed <= wake : timer->armed == wake;
+}
+
+static bool has_come(struct clock *clock, int64_t time)
+{
+    return time <= clock->passed || time <= dq_clock_read(clock);
+}
+
+/* Every timerfd_settime clears readiness, so the library never has to read the descriptor. */
+static int rearm(struct timer *timer, int64_t wake)
+{
+    struct itimerspec setting = {0};
+    if (wake != DELAYQ_NEVER)
+        setting.it_value = dq_timespec(wake);
+    timer->rearms++;
+    timer->spent = timerfd_settime(timer->fd, TFD_TIMER_ABSTIME, &setting, NULL) < 0;
+    if (timer->spent)
+        return -errno;
+    timer->armed = wake;
+    return 0;
+}
+
+/* A lazy timer that keeps being moved earlier goes halfway to now, ahead of the next moves. */
+static int64_t aim(struct timer *timer, struct clock *clock, int64_t wake)
+{
+    timer->steps = timer->lazy && !timer->spent ? timer->steps + 1 : 0;
+    if (timer->steps > MOST_EXACT_STEPS)
+        return dq_min(wake, wake / 2 + dq_clock_read(clock) / 2);
+    return wake;
+}
+
+int dq_timer_update(struct timer *timer, struct clock *clock, int64_t wake)
+{
+    if (!timer->spent && is_armed_for(timer, wake))
+        return 0;
+    if (!has_come(clock, wake))
+        return rearm(timer, aim(timer, clock, wake));
+    if (timer->spent || !has_expired(timer, clock))
+        return rearm(timer, AT_ONCE);
+    timer->armed = AT_ONCE;
+    return 0;
+}
