@@ -65,4 +65,5 @@ demo: $(DELAYCAT)
 clean:
 	rm -rf $(BUILD)
 
+include tests/tests.mk
 -include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)

@@ -1,0 +1,9 @@
+/* Numbered stacks to switch among. Number MOST_THREADS is the program's own. */
+#ifndef TESTS_COROUTINE_H
+#define TESTS_COROUTINE_H
+
+/* `start` must not return. */
+void coroutine_prepare(int number, void (*start)(void));
+void coroutine_switch(int from, int to);
+
+#endif

@@ -1,0 +1,15 @@
+/* Runs calls on a queue and on a sorted list side by side, in virtual time. */
+#ifndef TESTS_MODEL_H
+#define TESTS_MODEL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Any bytes spell out options and calls. Returns the first expectation that failed, or NULL. */
+const char *run_against_model(const uint8_t *bytes, size_t size);
+
+struct store;
+/* Returns the store's first broken invariant, or NULL. It changes nothing. */
+const char *audit_store(const struct store *store, size_t pending);
+
+#endif

@@ -1,0 +1,31 @@
+/* For tests that run on both of the loop's backends. */
+#ifndef TESTS_LOOP_H
+#define TESTS_LOOP_H
+
+#include "check.h"
+
+#include <delayq/loop.h>
+
+#define TEST_BACKENDS(name) TEST_TWICE(name, on_io_uring, on_epoll)
+
+/* A loop around `queue` on the test's backend. Skips the test where that is forbidden. */
+static inline delayq_loop *make_loop(delayq_item_fn *on_due, void *arg)
+{
+    delayq_loop *loop = NULL;
+    int error = delayq_loop_create(&loop, queue, (enum delayq_backend)variant, on_due, arg);
+    if (variant == DELAYQ_BACKEND_URING && (error == -ENOSYS || error == -EPERM))
+        skip_because("io_uring is not available");
+    assert_ok(error);
+    return loop;
+}
+
+/* Steps until a callback runs: the kernel interrupts a thread once for each ring that it closed. */
+static inline int step_for(delayq_loop *loop, int64_t timeout)
+{
+    int ran = 0;
+    for (int64_t end = monotonic() + timeout; ran == 0 && timeout > 0; timeout = end - monotonic())
+        ran = delayq_loop_step(loop, timeout);
+    return ran;
+}
+
+#endif

@@ -1,0 +1,34 @@
+/* Clocks and one timerfd that exist only in memory. Linking virtual.c puts them in place. */
+#ifndef TESTS_VIRTUAL_H
+#define TESTS_VIRTUAL_H
+
+#include <delayq.h>
+#include <stdbool.h>
+#include <time.h>
+
+extern struct virtual_kernel {
+    int64_t monotonic;
+    int64_t offset; /* Of BOOTTIME and REALTIME from that. */
+    bool timer_exists;
+    clockid_t timer_clock;
+    int64_t expiry; /* On the timer's clock; DELAYQ_NEVER when it is not running. */
+    bool readable;
+    bool edge; /* It has fired since a watcher last cleared this. */
+    /* Runs at the start of each clock reading and each re-arm. */
+    void (*before_call)(bool reads_clock);
+} kernel;
+
+void virtual_reset(void);
+int64_t virtual_now(clockid_t clock);
+void virtual_move(int64_t elapsed);
+/* A suspend, or a setting of the wall clock. */
+void virtual_step(int64_t change);
+/* When the timer will fire, on CLOCK_MONOTONIC. */
+int64_t virtual_timer_end(void);
+
+int64_t nanoseconds_of(const struct timespec *time);
+/* The first multiple of `slack` that is not before a deadline, worked out apart from the library.
+ */
+int64_t on_grid(int64_t deadline, int64_t slack);
+
+#endif

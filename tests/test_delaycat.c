@@ -1,0 +1,210 @@
+/* delaycat, end to end. */
+#include "support/loop.h"
+#include "support/process.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define SCHEDULE BUILD_DIR "/tests/schedule.txt"
+#define MEBIBYTE (1 << 20)
+
+#define TEST_ALL_BACKENDS(name)                                                                    \
+    TEST_VARIANT(name, on_io_uring, DELAYQ_BACKEND_URING)                                          \
+    TEST_VARIANT(name, on_epoll, DELAYQ_BACKEND_EPOLL)                                             \
+    TEST_VARIANT(name, on_take, 3)                                                                 \
+    TEST_VARIANT(name, on_four_workers, 4)                                                         \
+    static void name(void)
+
+static void ignore_item(const struct delayq_item *item, void *arg)
+{
+    (void)item;
+    (void)arg;
+}
+
+static struct process start(const char *arguments)
+{
+    const char *backends[] = {"auto", "io_uring", "epoll", "take", "take --workers 4"};
+    if (variant == DELAYQ_BACKEND_URING)
+        delayq_loop_destroy(make_loop(ignore_item, NULL));
+    char command[512];
+    snprintf(command, sizeof(command), "delaycat --backend %s %s", backends[variant], arguments);
+    return process_start(command);
+}
+
+static struct outcome run(const char *arguments)
+{
+    struct process process = start(arguments);
+    return process_finish(&process);
+}
+
+static void save(const char *bytes, size_t length)
+{
+    FILE *file = fopen(SCHEDULE, "w");
+    assert_non_null(file);
+    assert_equal(fwrite(bytes, 1, length, file), length);
+    assert_ok(fclose(file));
+}
+#define SAVE(literal) save(literal, sizeof(literal) - 1)
+
+static void type(const struct process *process, const char *text)
+{
+    assert_equal(write(process->in, text, strlen(text)), strlen(text));
+}
+
+#define assert_contains(text, part) assert_non_null(strstr(text, part))
+
+TEST_ALL_BACKENDS(the_trace_comes_out_as_its_stable_sort_and_nothing_is_early)
+{
+    static char sorted[1 << 16];
+    /* The second speed leaves many different delays in each nanosecond. */
+    const char *arguments[] = {"--stats --speed 2000 demo/llm-requests.txt",
+                               "--stats --speed 1e10 <demo/llm-requests.txt"};
+    FILE *sort =
+        popen(/* NOLINT(cert-env33-c) */
+              "grep -v '^#' demo/llm-requests.txt | LC_ALL=C sort -s -n -k1,1 | cut -d' ' -f2-",
+              "r");
+    assert_true(fread(sorted, 1, sizeof(sorted) - 1, sort) > 0);
+    assert_ok(pclose(sort));
+    for (int i = 0; i < COUNT_OF(arguments); i++) {
+        struct outcome outcome = run(arguments[i]);
+        assert_ok(outcome.status);
+        assert_string_equal(outcome.out, sorted);
+        assert_contains(outcome.err, variant == 1 ? "io_uring" : variant == 2 ? "epoll" : "take");
+        assert_contains(outcome.err, "\nlines     1000\nwake-ups  ");
+        assert_contains(outcome.err, "\nlateness  p50 ");
+        assert_contains(outcome.err, "early        0\n");
+    }
+}
+
+TEST_ALL_BACKENDS(a_file_as_people_save_it_gives_the_same_result)
+{
+    SAVE("\357\273\277# title\r\n\r\n  20ms\tthird\r\n0.01 first \r\n\t10MS  sec\0nd");
+    struct outcome outcome = run(SCHEDULE);
+    assert_ok(outcome.status);
+    assert_string_equal(outcome.err, "");
+    assert_equal(outcome.out_length, 20);
+    assert_memory_equal(outcome.out, "first \nsec\0nd\nthird\n", 20);
+}
+
+TEST_ALL_BACKENDS(a_pipe_flows_while_open_and_delays_count_from_arrival)
+{
+    struct process process = start("");
+    type(&process, "2ms b\n1ms a\n30m");
+    assert_string_equal(read_line(process.out), "a");
+    assert_string_equal(read_line(process.out), "b");
+    sleep_for(DELAYQ_MS(30));
+    int64_t sent = monotonic();
+    type(&process, "s c\n");
+    assert_string_equal(read_line(process.out), "c");
+    assert_true(monotonic() - sent >= DELAYQ_MS(30));
+    type(&process, "10ms last");
+    struct outcome outcome = process_finish(&process);
+    assert_string_equal(outcome.out, "last\n");
+    assert_ok(outcome.status);
+}
+
+TEST_ALL_BACKENDS(ctrl_c_says_how_many_lines_were_pending)
+{
+    struct process process = start("");
+    type(&process, "1h a\n106751.99d b\n0 now\n");
+    assert_string_equal(read_line(process.out), "now");
+    assert_ok(kill(process.pid, SIGINT));
+    struct outcome outcome = process_finish(&process);
+    assert_contains(outcome.err, " 2 lines pending\n");
+    assert_equal(outcome.status, 128 + SIGINT);
+}
+
+TEST_ALL_BACKENDS(a_write_error_is_reported)
+{
+    SAVE("0 a\n1h b\n");
+    struct outcome outcome = run(SCHEDULE " >/dev/full");
+    assert_contains(outcome.err, "write error: No space");
+    assert_equal(outcome.status, 1);
+}
+
+TEST_ALL_BACKENDS(no_input_is_no_error)
+{
+    struct outcome outcome = run("--stats - </dev/null");
+    assert_contains(outcome.err, "lines     0\n");
+    assert_ok(outcome.status);
+}
+
+TEST(bad_lines_are_named_and_the_rest_delivered)
+{
+    SAVE("delay text\n0 a\n\n0,5 x\n0 b\n300d too slow\n");
+    struct outcome outcome = run("--speed 0.001 " SCHEDULE);
+    assert_string_equal(outcome.out, "a\nb\n");
+    assert_contains(outcome.err, SCHEDULE ":1: expected a delay");
+    assert_contains(outcome.err, SCHEDULE ":4: comma");
+    assert_contains(outcome.err, SCHEDULE ":6: delay is longer than 292 years");
+    assert_equal(outcome.status, 1);
+}
+
+TEST(bare_carriage_returns_are_not_taken_for_one_line)
+{
+    SAVE("0 a\r0 b\r");
+    struct outcome outcome = run(SCHEDULE);
+    assert_contains(outcome.err, ":1: lines end in a bare CR");
+    assert_equal(outcome.status, 1);
+}
+
+TEST(a_line_may_be_one_mebibyte_and_no_more)
+{
+    static char text[6 * MEBIBYTE];
+    int length = snprintf(text, sizeof(text), "0 %0*d\r\n0 %0*d\n0 %0*d\n0 end\nbad\n",
+                          MEBIBYTE - 2, 1, MEBIBYTE - 1, 2, 3 * MEBIBYTE, 3);
+    save(text, (size_t)length);
+    struct outcome outcome = run(SCHEDULE);
+    assert_equal(outcome.out_length, MEBIBYTE + 3);
+    assert_string_equal(outcome.out + MEBIBYTE - 3, "1\nend\n");
+    assert_string_equal(outcome.err, SCHEDULE ":2: line is longer than 1 MiB\n" SCHEDULE
+                                              ":3: line is longer than 1 MiB\n" SCHEDULE
+                                              ":5: expected a delay first, such as 1.5 or 10ms\n");
+}
+
+TEST(an_endless_line_is_refused_before_it_ends)
+{
+    static char text[MEBIBYTE + 100];
+    memset(text, '1', sizeof(text) - 1);
+    struct process process = start("");
+    type(&process, text);
+    assert_string_equal(read_line(process.err), "stdin:1: line is longer than 1 MiB");
+    assert_equal(process_finish(&process).status, 1);
+}
+
+TEST(help_and_version_work)
+{
+    struct outcome outcome = run("--help");
+    assert_contains(outcome.out, "Usage: delaycat");
+    assert_ok(outcome.status);
+    assert_string_equal(run("--version").out, "delaycat " DELAYQ_VERSION "\n");
+    assert_equal(run("--help >/dev/full").status, 1);
+}
+
+TEST(a_bad_command_line_or_file_is_explained)
+{
+    const struct {
+        const char *arguments;
+        const char *message;
+        int status;
+    } cases[] = {
+        {"--backend poll", "--backend", 2},
+        {"--speed 0", "--speed", 2},
+        {"--speed nan", "--speed", 2},
+        {"--speed 1,5", "--speed", 2},
+        {"--workers 0", "--workers", 2},
+        {"--workers 2", "take", 2},
+        {"--what", "--help", 2},
+        {"a b", "one FILE", 2},
+        {"no-%s-file", "no-%s-file: No such", 1},
+        {"demo", "demo: Is a directory", 1},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        struct outcome outcome = run(cases[i].arguments);
+        assert_contains(outcome.err, cases[i].message);
+        assert_equal(outcome.status, cases[i].status);
+    }
+}

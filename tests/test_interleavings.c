@@ -1,0 +1,195 @@
+/* The library's own objects under every schedule of small scenarios, and many of large ones. */
+#include "explore/search.h"
+#include "support/check.h"
+
+#if SCHEDULER
+
+#define SLACK DELAYQ_US(50)
+
+static const struct setting settings[] = {
+    {"default", {0}, SLACK},
+    {"lazy", {.flags = DELAYQ_LAZY_REARM}, 0},
+    {"slack", {.slack = DELAYQ_MS(4)}, SLACK},
+    {"spin", {.spin = DELAYQ_MS(2)}, SLACK},
+    {"realtime", {.clock = DELAYQ_CLOCK_REALTIME}, SLACK},
+    {"boottime", {DELAYQ_LAZY_REARM, DELAYQ_CLOCK_BOOTTIME, 0, DELAYQ_MS(2), DELAYQ_MS(1), {0}}, 0},
+    {"manual", {.clock = DELAYQ_CLOCK_MANUAL}, SLACK},
+    {"lazy-manual", {DELAYQ_LAZY_REARM, DELAYQ_CLOCK_MANUAL, 0, DELAYQ_MS(2), 0, {0}}, SLACK},
+};
+/* Sets of the settings above. */
+enum {
+    DEFAULT = 1,
+    LAZY = 2,
+    WITH_SLACK = 4,
+    WITH_SPIN = 8,
+    REALTIME = 16,
+    BOOTTIME = 32,
+    RUNNING_CLOCKS = 63,
+    MANUAL_CLOCKS = 192
+};
+
+/* clang-format off */
+#define DO(action) {action, 1, 0}
+#define WAIT {TAKE, 1, NEVER_MS}
+#define NAP(ms) {SLEEP, 0, ms}
+/* clang-format on */
+
+static struct findings explore(const struct scenario *scenario, int chosen, int bound)
+{
+    struct findings total = {0};
+    for (int i = 0; i < COUNT_OF(settings); i++) {
+        if (!(chosen & 1 << i))
+            continue;
+        struct findings found = try_every_schedule(scenario, &settings[i], bound);
+        total.runs += found.runs;
+        total.most_wakeups += found.most_wakeups;
+        total.most_signals += found.most_signals;
+    }
+    print_message("%ld schedules with up to %d disturbances\n", total.runs, bound);
+    return total;
+}
+
+#define SCENARIO(title, chosen, ...)                                                               \
+    TEST(title)                                                                                    \
+    {                                                                                              \
+        static const struct scenario scenario = {.name = #title, __VA_ARGS__};                     \
+        explore(&scenario, chosen, effort() > 1 ? 3 : 2);                                          \
+    }
+
+SCENARIO(two_takers_each_return_at_their_own_deadline, RUNNING_CLOCKS,
+         .threads = {{WAIT}, {WAIT}, {{OFFER, 0, 5}, {OFFER, 1, 9}}})
+
+SCENARIO(three_takers_share_items_that_are_due_together, RUNNING_CLOCKS,
+         .before = {{OFFER, 0, 3}, {OFFER, 1, 3}, {OFFER, 2, 7}},
+         .threads = {{WAIT}, {WAIT}, {WAIT}})
+
+SCENARIO(a_consumer_wakes_for_each_item_whichever_was_offered_first, RUNNING_CLOCKS,
+         .before = {{OFFER, 0, 1000}},
+         .threads = {{WAIT, WAIT, WAIT}, {{OFFER, 1, 5000}, {OFFER, 2, 10}}})
+
+SCENARIO(two_producers_offer_to_two_takers, DEFAULT,
+         .threads = {{WAIT}, {WAIT}, {{OFFER, 0, 0}}, {{OFFER, 1, 3}}})
+
+SCENARIO(a_new_item_between_the_leaders_and_the_deputys_is_not_slept_through, RUNNING_CLOCKS,
+         .before = {{OFFER, 0, 3}, {OFFER, 1, 12}},
+         .threads = {{WAIT}, {WAIT}, {NAP(1), {OFFER, 2, 5}}})
+
+SCENARIO(a_leader_that_times_out_hands_over, RUNNING_CLOCKS, .before = {{OFFER, 0, 6}},
+         .threads = {{{TAKE, 1, 2}}, {WAIT}, {NAP(2), {OFFER, 1, 0}}})
+
+SCENARIO(an_interrupted_leader_hands_over, RUNNING_CLOCKS,
+         .threads = {{{TAKE_TOKEN, 1, NEVER_MS}}, {WAIT}, {{OFFER, 0, 2}, DO(INTERRUPT)}})
+
+SCENARIO(a_cancelled_leader_hands_over, RUNNING_CLOCKS,
+         .threads = {{WAIT}, {WAIT}, {{OFFER, 0, 3}, NAP(2), {CANCEL, 0, 0}}})
+
+SCENARIO(the_head_moves_both_ways_under_a_taker_and_a_watcher, RUNNING_CLOCKS,
+         .before = {{OFFER, 0, 2}},
+         .threads = {{WAIT}, {DO(WATCH_LEVEL)}, {{RESCHEDULE, 0, 9}, NAP(3), {RESCHEDULE, 0, 1}}})
+
+SCENARIO(a_timer_that_is_armed_ahead_of_the_head_loses_nothing, LAZY | BOOTTIME,
+         .before = {{OFFER, 0, NEVER_MS}, {HASTEN, 0, 8}},
+         .threads = {{DO(WATCH_EDGE)}, {NAP(2), {OFFER, 1, 4}, NAP(2), {OFFER, 2, -1}}})
+
+SCENARIO(a_removal_races_a_delivery, RUNNING_CLOCKS, .before = {{OFFER, 0, 4}, {OFFER, 1, 6}},
+         .threads = {{WAIT}, {DO(WATCH_LOOP)}, {NAP(4), {REMOVE, 0, 0}}})
+
+SCENARIO(close_reaches_takers_on_their_way_to_sleep, DEFAULT, .before = {{OFFER, 0, NEVER_MS}},
+         .threads = {{WAIT}, {WAIT}, {WAIT}, {DO(CLOSE)}})
+
+SCENARIO(whoever_gets_the_last_item_of_a_closed_queue_the_rest_hear, RUNNING_CLOCKS,
+         .before = {{OFFER, 0, 5}, DO(CLOSE)},
+         .threads = {{WAIT}, {NAP(5), {WATCH_LOOP, 1, 5}}, {NAP(5), {REMOVE, 0, 0}}})
+
+SCENARIO(a_batch_with_a_clear_settles_at_its_end, RUNNING_CLOCKS, .before = {{OFFER, 0, 2}},
+         .threads = {{WAIT},
+                     {DO(WATCH_LEVEL)},
+                     {DO(LOCK), DO(CLEAR), {OFFER, 1, 5}, {OFFER, 2, 1}, DO(UNLOCK)}})
+
+SCENARIO(an_edge_triggered_watcher_shares_with_a_taker, RUNNING_CLOCKS,
+         .threads = {{WAIT}, {DO(WATCH_EDGE)}, {{OFFER, 0, 0}, {OFFER, 1, 0}, {OFFER, 2, 2}}})
+
+SCENARIO(a_watcher_that_reads_shares_with_a_batch_taker, RUNNING_CLOCKS,
+         .before = {{OFFER, 0, 4}, {OFFER, 1, 4}},
+         .threads = {{{TAKE, 3, 4}}, {{WATCH_READ, 2, 0}}, {NAP(4), {OFFER, 2, -1}}})
+
+SCENARIO(the_manual_clock_wakes_takers_and_the_descriptor, MANUAL_CLOCKS,
+         .before = {{OFFER, 0, 2}, {OFFER, 1, 4}, {OFFER, 2, 4}},
+         .threads = {{WAIT}, {WAIT}, {DO(WATCH_EDGE)}, {{MOVE_CLOCK, 0, 2}, {MOVE_CLOCK, 0, 2}}})
+
+SCENARIO(setting_the_wall_clock_back_does_not_stretch_a_timeout, REALTIME,
+         .before = {{OFFER, 0, 50}},
+         .threads = {{{TAKE, 1, 100}}, {NAP(10), {MOVE_CLOCK, 0, -3600000}}})
+
+SCENARIO(the_wall_clock_goes_back_after_the_timer_has_fired, REALTIME, .before = {{OFFER, 0, 2}},
+         .threads = {{DO(WATCH_READ)}, {NAP(2), {MOVE_CLOCK, 0, -5}, {OFFER, 1, 1}}})
+
+SCENARIO(a_suspend_past_the_deadline_is_noticed_within_a_second, BOOTTIME | REALTIME,
+         .before = {{OFFER, 0, 3600000}}, .threads = {{WAIT}, {NAP(10), {MOVE_CLOCK, 0, 7200000}}})
+
+TEST(steady_items_cost_one_wake_up_each)
+{
+    static const struct scenario scenario = {
+        "steady",
+        .before = {{OFFER, 0, 3}, {OFFER, 1, 6}, {OFFER, 2, 9}, {OFFER, 3, 12}, {OFFER, 4, 15}},
+        .threads = {{WAIT, WAIT, WAIT, WAIT, WAIT, WAIT},
+                    {WAIT, WAIT, WAIT, WAIT, WAIT, WAIT},
+                    {WAIT, WAIT, WAIT, WAIT, WAIT, WAIT}}};
+    /* And one for each taker at the close. */
+    assert_in_range(explore(&scenario, DEFAULT, 0).most_wakeups, 0, 5 + 3);
+}
+
+TEST(items_that_are_due_together_wake_one_batch_taker)
+{
+    static const struct scenario scenario = {
+        "together", .before = {{OFFER, 0, 3}, {OFFER, 1, 3}},
+        .threads = {{{TAKE, 3, NEVER_MS}}, {{TAKE, 3, NEVER_MS}}}};
+    /* And the other at the close. */
+    assert_equal(explore(&scenario, DEFAULT, 0).most_wakeups, 1 + 1);
+}
+
+TEST(a_leader_is_signalled_once_however_often_the_head_moves_before_it_runs)
+{
+    static const struct scenario scenario = {
+        "once", .threads = {{WAIT}, {NAP(1), {OFFER, 0, 9}, {OFFER, 1, 8}, {OFFER, 2, 7}}}};
+    assert_equal(explore(&scenario, DEFAULT, 0).most_signals, 1);
+}
+
+TEST(slack_gathers_the_deputys_items_too)
+{
+    static const struct scenario scenario = {
+        "gathered", .before = {{OFFER, 0, 1}, {OFFER, 1, 5}, {OFFER, 2, 6}},
+        .threads = {{{TAKE, 3, NEVER_MS}}, {{TAKE, 3, NEVER_MS}}, {{TAKE, 3, NEVER_MS}}}};
+    /* At 4 and 8 ms, and the third taker at the close. */
+    assert_equal(explore(&scenario, WITH_SLACK, 0).most_wakeups, 2 + 1);
+}
+
+TEST(a_taker_that_is_within_the_spin_does_not_sleep)
+{
+    static const struct scenario scenario = {"spun", .before = {{OFFER, 0, 1}},
+                                             .threads = {{WAIT}}};
+    assert_equal(explore(&scenario, WITH_SPIN, 0).most_wakeups, 0);
+}
+
+TEST(a_thread_with_no_timer_slack_wakes_early_only_once)
+{
+    static const struct scenario scenario = {
+        "no-slack", .before = {{OFFER, 0, 3}, {OFFER, 1, 6}, {OFFER, 2, 9}},
+        .threads = {{WAIT, WAIT, WAIT}}};
+    assert_in_range(explore(&scenario, LAZY, 0).most_wakeups, 0, 3 + 1);
+}
+
+TEST(large_random_scenarios_keep_every_promise)
+{
+    for (int seed = 0; seed < 10000 * effort(); seed++)
+        try_seed(seed, &settings[seed % COUNT_OF(settings)]);
+}
+
+#else
+
+TEST(every_interleaving_keeps_every_promise)
+{
+    skip_because("the scheduler needs glibc, and has no real threads for ThreadSanitizer to see");
+}
+
+#endif
