@@ -1,0 +1,46 @@
+# The slow checks. `make check` runs them all, but for long fuzzing.
+
+CHECKS := check-deep check-asan check-tsan check-fuzz check-coverage check-mutants
+FUZZ_SECONDS ?= 600
+.PHONY: check $(CHECKS) fuzz
+
+# One at a time, even under -j: each keeps two cores busy.
+check:
+	@for target in $(CHECKS); do echo "== make $$target"; $(MAKE) $$target || exit; done
+
+# A build of its own, in $(BUILD)/$(1).
+in_build = $(MAKE) -j2 BUILD=$(BUILD)/$(1)
+SANITIZE := -O1 -g -fno-omit-frame-pointer -fno-sanitize-recover=all -fsanitize
+
+check-deep:
+	+DELAYQ_EFFORT=20 $(MAKE) -j2 test
+
+check-asan:
+	+$(call in_build,asan) CC=clang CFLAGS='$(SANITIZE)=address,undefined' test
+
+check-tsan:
+	+$(call in_build,tsan) CFLAGS='$(SANITIZE)=thread' SCHEDULER=0 test
+
+check-coverage:
+	+$(call in_build,coverage) CFLAGS='-O0 --coverage -fprofile-update=atomic' test
+	gcovr --root . --filter lib/ --branches --fail-under-branch 95 --delete $(BUILD)/coverage/obj/lib
+
+check-mutants:
+	python3 tests/mutants/run.py $(BUILD)/mutants
+
+check-fuzz:
+	+$(MAKE) fuzz FUZZ_SECONDS=15
+
+fuzz:
+	+$(call in_build,fuzz) CC=clang CFLAGS='$(SANITIZE)=address,undefined,fuzzer-no-link' \
+		fuzz-calls fuzz-lines
+
+$(BUILD)/fuzzers/calls: $(call objects,$(MODEL))
+$(BUILD)/fuzzers/lines: $(call objects,demo/delaycat/parse.c)
+$(BUILD)/fuzzers/%: $(BUILD)/obj/tests/fuzz/%.o $(STATIC)
+	@mkdir -p $@.corpus
+	$(call say,LD)$(LINK) -fsanitize=fuzzer $(filter %.o,$^) $(STATIC) $(WRAPS) -lm -o $@
+
+fuzz-%: $(BUILD)/fuzzers/%
+	$< -max_total_time=$(FUZZ_SECONDS) -max_len=1024 -verbosity=0 -print_final_stats=1 \
+		-artifact_prefix=$<- $<.corpus
