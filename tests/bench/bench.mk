@@ -1,0 +1,28 @@
+# `make bench`. The programs call delayq through its shared library, as they do its peers.
+
+BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,cost lateness handoff scale)
+
+$(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o | $(SHARED)
+	@mkdir -p $(@D)
+	$(call say,LD)$(LINK) $^ -L$(BUILD) -Wl,-rpath,'$$ORIGIN/..' -ldelayq $(PEERS) -pthread -o $@
+
+PEER_OBJECTS := $(call objects,$(wildcard tests/bench/cost_*.c))
+$(BUILD)/bench/cost: $(PEER_OBJECTS)
+# libevent first: libev exports an imitation of it under the same names.
+$(BUILD)/bench/cost: private PEERS := -levent_core -lev -luv
+$(PEER_OBJECTS): | bench-peers
+
+.PHONY: bench bench-peers bench-programs
+bench-programs: $(BENCH_PROGRAMS)
+
+bench-peers:
+	@printf '#include <%s.h>\n' ev uv event2/event | $(CC) $(CPPFLAGS) -E - >/dev/null 2>&1 && \
+		command -v java >/dev/null && command -v strace >/dev/null && \
+		command -v python3 >/dev/null || { \
+		echo 'The benchmark lacks a peer or a tool. On Debian or Ubuntu:'; \
+		echo '  sudo apt-get install libev-dev libuv1-dev libevent-dev default-jdk-headless' \
+			'strace python3'; exit 1; }
+
+# ONLY names some of: cost guards lateness handoff calls scale.
+bench: $(BENCH_PROGRAMS)
+	@python3 tests/bench/report.py $(BUILD)/bench $(ONLY)

@@ -1,0 +1,73 @@
+/* The cost workloads on delayq. */
+#include "cost.h"
+
+static delayq *queue;
+static delayq_id *ids;
+static int64_t base;
+static bool batched;
+static bool by_delay;
+
+static inline void start(int item, int64_t deadline)
+{
+    if (by_delay)
+        MUST(delayq_offer(queue, deadline, &ids[item], &ids[item]) == 0);
+    else
+        MUST(delayq_offer_at(queue, base + deadline, &ids[item], &ids[item]) == 0);
+}
+
+static inline void stop(int item)
+{
+    MUST(delayq_remove(queue, ids[item], NULL) == 0);
+}
+
+static inline void postpone(int item, int64_t deadline)
+{
+    if (by_delay)
+        MUST(delayq_reschedule(queue, ids[item], deadline) == 0);
+    else
+        MUST(delayq_reschedule_at(queue, ids[item], base + deadline) == 0);
+}
+
+static inline void pop(int item)
+{
+    struct delayq_item head;
+    MUST(delayq_poll(queue, &head, 1) == 1 && head.data == &ids[item]);
+}
+
+static int drain(void)
+{
+    struct delayq_item items[BATCH];
+    int total = 0;
+    int count;
+    do
+        total += count = delayq_poll(queue, items, BATCH);
+    while (count == BATCH);
+    return total;
+}
+
+static inline void end_batch(void)
+{
+    if (batched) {
+        delayq_unlock(queue);
+        delayq_lock(queue);
+    }
+}
+
+#include "workloads.h"
+
+double run_delayq(const struct cell *cell)
+{
+    MUST(delayq_create(&queue, &(struct delayq_options){.flags = cell->flags}) == 0);
+    MUST(delayq_fd(queue) >= 0);
+    ids = allocate(cell->size, sizeof(*ids));
+    base = delayq_now(queue);
+    batched = cell->batched;
+    by_delay = cell->by_delay;
+    if (batched)
+        delayq_lock(queue);
+    double cost = time_cell(cell);
+    delayq_unlock(queue);
+    delayq_destroy(queue);
+    free(ids);
+    return cost;
+}

@@ -1,0 +1,55 @@
+/* The cost workloads on libev. */
+#include "cost.h"
+
+#include <ev.h>
+
+static struct ev_loop *loop;
+static ev_timer *timers;
+static int fired;
+
+static void on_timer(struct ev_loop *in, ev_timer *timer, int events)
+{
+    (void)in, (void)timer, (void)events;
+    fired++;
+}
+
+static inline void start(int item, int64_t deadline)
+{
+    ev_timer_set(&timers[item], (double)deadline * 1e-9, 0);
+    ev_timer_start(loop, &timers[item]);
+}
+
+static inline void stop(int item)
+{
+    ev_timer_stop(loop, &timers[item]);
+}
+
+static inline void postpone(int item, int64_t deadline)
+{
+    timers[item].repeat = (double)deadline * 1e-9;
+    ev_timer_again(loop, &timers[item]);
+}
+
+static int drain(void)
+{
+    fired = 0;
+    ev_run(loop, EVRUN_NOWAIT);
+    return fired;
+}
+
+#define pop stop
+#define end_batch() ((void)0)
+#include "workloads.h"
+
+double run_libev(const struct cell *cell)
+{
+    loop = ev_loop_new(EVBACKEND_EPOLL);
+    MUST(loop);
+    timers = allocate(cell->size, sizeof(*timers));
+    for (int i = 0; i < cell->size; i++)
+        ev_init(&timers[i], on_timer);
+    double cost = time_cell(cell);
+    ev_loop_destroy(loop);
+    free(timers);
+    return cost;
+}

@@ -1,0 +1,140 @@
+/* lateness CONSUMER COUNT GAP_US: how late evenly spaced items arrive, and what waiting costs. */
+#include "bench.h"
+
+#include <delayq/loop.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#define SETTLING DELAYQ_MS(30)
+
+static delayq *queue;
+static int count;
+static int64_t gap;
+static int64_t first;
+static int64_t *lateness;
+
+static void arrive(const struct delayq_item *item, void *unused)
+{
+    (void)unused;
+    *(int64_t *)item->data = read_clock(CLOCK_MONOTONIC) - item->deadline;
+}
+
+static int epoll_on(int fd)
+{
+    int epoll = epoll_create1(0);
+    MUST(epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}) == 0);
+    return epoll;
+}
+
+static void on_bare_timerfd(int unused)
+{
+    (void)unused;
+    int fd = timerfd_create(CLOCK_MONOTONIC, 0);
+    int epoll = epoll_on(fd);
+    for (int i = 0; i < count; i++) {
+        int64_t deadline = first + i * gap;
+        struct itimerspec at = {.it_value = {deadline / DELAYQ_SEC(1), deadline % DELAYQ_SEC(1)}};
+        MUST(timerfd_settime(fd, TFD_TIMER_ABSTIME, &at, NULL) == 0);
+        MUST(epoll_wait(epoll, &(struct epoll_event){0}, 1, -1) == 1);
+        arrive(&(struct delayq_item){.data = &lateness[i], .deadline = deadline}, NULL);
+    }
+}
+
+static void on_own_epoll(int unused)
+{
+    (void)unused;
+    int epoll = epoll_on(delayq_fd(queue));
+    for (int taken = 0; taken >= 0;) {
+        struct delayq_item items[64];
+        MUST(epoll_wait(epoll, &(struct epoll_event){0}, 1, -1) == 1);
+        taken = delayq_poll(queue, items, COUNT_OF(items));
+        for (int i = 0; i < taken; i++)
+            arrive(&items[i], NULL);
+    }
+}
+
+static void on_loop(int backend)
+{
+    delayq_loop *loop;
+    MUST(delayq_loop_create(&loop, queue, (enum delayq_backend)backend, arrive, NULL) == 0);
+    MUST(delayq_loop_run(loop) == 0);
+    delayq_loop_destroy(loop);
+}
+
+static void *take_all(void *unused)
+{
+    struct delayq_item item;
+    while (delayq_take(queue, &item) == 0)
+        arrive(&item, NULL);
+    return unused;
+}
+
+static void on_takers(int takers)
+{
+    pthread_t threads[4];
+    for (int i = 0; i < takers; i++)
+        MUST(pthread_create(&threads[i], NULL, take_all, NULL) == 0);
+    for (int i = 0; i < takers; i++)
+        pthread_join(threads[i], NULL);
+}
+
+static const struct {
+    const char *name;
+    void (*run)(int argument);
+    int argument;
+    int64_t spin;
+} consumers[] = {
+    {"timerfd", on_bare_timerfd, 0, 0},
+    {"take-1", on_takers, 1, 0},
+    {"take-4", on_takers, 4, 0},
+    {"take-4-spin", on_takers, 4, DELAYQ_US(250)},
+    {"own-epoll", on_own_epoll, 0, 0},
+    {"loop-epoll", on_loop, DELAYQ_BACKEND_EPOLL, 0},
+    {"loop-io_uring", on_loop, DELAYQ_BACKEND_URING, 0},
+};
+
+static int compare(const void *a, const void *b)
+{
+    return (*(const int64_t *)a > *(const int64_t *)b) -
+           (*(const int64_t *)a < *(const int64_t *)b);
+}
+
+static long switches(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_nvcsw + usage.ru_nivcsw;
+}
+
+int main(int argc, char **argv)
+{
+    MUST(argc == 4);
+    int chosen = 0;
+    while (strcmp(argv[1], consumers[chosen].name) != 0)
+        MUST(++chosen < COUNT_OF(consumers));
+    count = number_in(argv[2]);
+    gap = DELAYQ_US(number_in(argv[3]));
+    lateness = allocate(count, sizeof(*lateness));
+    MUST(delayq_create(&queue, &(struct delayq_options){.spin = consumers[chosen].spin}) == 0);
+    first = delayq_now(queue) + SETTLING;
+    for (int i = 0; i < count; i++)
+        MUST(delayq_offer_at(queue, first + i * gap, &lateness[i], NULL) == 0);
+    /* So that the consumers end with the last item. */
+    delayq_close(queue);
+
+    long switches_before = switches();
+    int64_t cpu_before = read_clock(CLOCK_PROCESS_CPUTIME_ID);
+    consumers[chosen].run(consumers[chosen].argument);
+    printf("cpu %.2f\n", (double)(read_clock(CLOCK_PROCESS_CPUTIME_ID) - cpu_before) / 1e3 / count);
+    printf("switches %.3f\n", (double)(switches() - switches_before) / count);
+    qsort(lateness, (size_t)count, sizeof(*lateness), compare);
+    MUST(lateness[0] >= 0);
+    int64_t p50 = lateness[count / 2];
+    int64_t p99 = lateness[count * 99 / 100];
+    printf("p50 %.3f\np99 %.3f\n", (double)p50 / 1e3, (double)p99 / 1e3);
+    return 0;
+}
