@@ -65,5 +65,5 @@ demo: $(DELAYCAT)
 clean:
 	rm -rf $(BUILD)
 
-include tests/tests.mk tests/check.mk tests/bench/bench.mk
+include tests/tests.mk tests/check.mk tests/bench/bench.mk demo/examples.mk
 -include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)

@@ -1,0 +1,65 @@
+/* What the two echo servers share: their argument, their listening socket and their stop signal. */
+#ifndef DEMO_ECHO_H
+#define DEMO_ECHO_H
+
+#include <arpa/inet.h>
+#include <delayq.h>
+#include <err.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+
+/* With no descriptor to spare, accept fails at once, again and again. It rests this long. */
+#define ACCEPT_PAUSE DELAYQ_MS(100)
+
+/* Exits on a negative errno value, as delayq and liburing return them. */
+static inline int check(int result, const char *what)
+{
+    if (result < 0)
+        errx(1, "%s: %s", what, strerror(-result));
+    return result;
+}
+
+static inline int64_t parse_idle_time(int argc, char **argv)
+{
+    if (argc < 2)
+        return DELAYQ_SEC(10);
+    char *end;
+    long long milliseconds = strtoll(argv[1], &end, 10);
+    if (argc > 2 || *end || milliseconds <= 0 || milliseconds > DELAYQ_NEVER / DELAYQ_MS(1))
+        errx(2, "usage: %s [IDLE_MILLISECONDS]", argv[0]);
+    return DELAYQ_MS(milliseconds);
+}
+
+/* Returns a descriptor that SIGINT and SIGTERM make readable. */
+static inline int open_stop_signals(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    int fd = signalfd(-1, &signals, SFD_CLOEXEC);
+    if (fd < 0 || sigprocmask(SIG_BLOCK, &signals, NULL) < 0)
+        err(1, "signalfd");
+    return fd;
+}
+
+/* Listens on a port that the kernel picks, and prints it. `flags` are socket(2)'s. */
+static inline int listen_on_loopback(int flags)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof(address);
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | flags, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, size) < 0 || listen(fd, SOMAXCONN) < 0 ||
+        getsockname(fd, (struct sockaddr *)&address, &size) < 0)
+        err(1, "listen");
+    printf("listening on 127.0.0.1:%d\n", ntohs(address.sin_port));
+    if (fflush(stdout) != 0)
+        err(1, "stdout");
+    return fd;
+}
+
+#endif

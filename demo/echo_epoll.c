@@ -1,0 +1,186 @@
+/*
+ * An echo server on its own epoll loop, which closes connections that move no bytes for a while.
+ * Each connection is one item in the queue, and the queue is one descriptor in the loop.
+ *
+ * Usage: echo_epoll [IDLE_MILLISECONDS]
+ */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include "echo.h"
+
+#include <stdbool.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#define BATCH 64
+
+struct connection {
+    int fd;
+    delayq_id timeout;
+    size_t sent; /* While this is less than `length`, nothing more is read. */
+    size_t length;
+    char buffer[4096];
+};
+
+struct server {
+    delayq *queue;
+    int64_t idle_time;
+    int epoll;
+    int listener; /* Its address stands for it, in epoll and in the queue. */
+    int signals;
+};
+
+static int watch(struct server *server, int operation, int fd, uint32_t events, void *data)
+{
+    struct epoll_event event = {events, {.ptr = data}};
+    return epoll_ctl(server->epoll, operation, fd, &event) < 0 ? -errno : 0;
+}
+
+static void drop(struct server *server, struct connection *connection)
+{
+    /* -ENOENT is harmless: the only consumer is this thread. */
+    delayq_remove(server->queue, connection->timeout, NULL);
+    close(connection->fd);
+    free(connection);
+}
+
+/* Postpones the timeout, or sets a new one if it has just expired. */
+static int keep_alive(struct server *server, struct connection *connection)
+{
+    int error = delayq_reschedule(server->queue, connection->timeout, server->idle_time);
+    if (error == -ENOENT)
+        error = delayq_offer(server->queue, server->idle_time, connection, &connection->timeout);
+    return error;
+}
+
+/* Returns 0 if it moved bytes, -EAGAIN if it could not, or what has ended the connection. */
+static int echo(struct server *server, struct connection *connection)
+{
+    bool was_blocked = connection->sent < connection->length;
+    if (!was_blocked) {
+        ssize_t count = recv(connection->fd, connection->buffer, sizeof(connection->buffer), 0);
+        if (count <= 0)
+            return count < 0 ? -errno : -ENOTCONN;
+        connection->sent = 0;
+        connection->length = (size_t)count;
+    }
+    ssize_t count = send(connection->fd, connection->buffer + connection->sent,
+                         connection->length - connection->sent, MSG_NOSIGNAL);
+    if (count >= 0)
+        connection->sent += (size_t)count;
+    else if (errno != EAGAIN || was_blocked)
+        return -errno;
+    bool blocked = connection->sent < connection->length;
+    int error = keep_alive(server, connection);
+    if (error < 0 || blocked == was_blocked)
+        return error;
+    return watch(server, EPOLL_CTL_MOD, connection->fd, blocked ? EPOLLOUT : EPOLLIN, connection);
+}
+
+static void admit(struct server *server, int fd)
+{
+    struct connection *connection = calloc(1, sizeof(*connection));
+    if (!connection) {
+        close(fd);
+        return;
+    }
+    connection->fd = fd;
+    if (delayq_offer(server->queue, server->idle_time, connection, &connection->timeout) < 0 ||
+        watch(server, EPOLL_CTL_ADD, fd, EPOLLIN, connection) < 0)
+        drop(server, connection);
+}
+
+static void watch_listener(struct server *server, int operation, uint32_t events)
+{
+    check(watch(server, operation, server->listener, events, &server->listener), "epoll_ctl");
+}
+
+static void on_listener(struct server *server)
+{
+    int fd = accept4(server->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd >= 0) {
+        admit(server, fd);
+    } else if (errno != EAGAIN && errno != ECONNABORTED) {
+        warn("accept");
+        watch_listener(server, EPOLL_CTL_MOD, 0);
+        check(delayq_offer(server->queue, ACCEPT_PAUSE, &server->listener, NULL), "delayq_offer");
+    }
+}
+
+static void on_connection(struct server *server, struct connection *connection)
+{
+    int error = echo(server, connection);
+    if (error < 0 && error != -EAGAIN)
+        drop(server, connection);
+}
+
+static void on_queue(struct server *server)
+{
+    /* A batch is safe, as handling one of these items never frees another's data. */
+    struct delayq_item items[BATCH];
+    int count = check(delayq_poll(server->queue, items, BATCH), "delayq_poll");
+    for (int i = 0; i < count; i++) {
+        if (items[i].data == &server->listener)
+            watch_listener(server, EPOLL_CTL_MOD, EPOLLIN);
+        else if (echo(server, items[i].data) < 0) /* A last try: the delay may have been ours. */
+            drop(server, items[i].data);
+    }
+}
+
+static void serve(struct server *server)
+{
+    for (;;) {
+        struct epoll_event events[BATCH];
+        int count = epoll_wait(server->epoll, events, BATCH, -1);
+        if (count < 0 && errno != EINTR)
+            err(1, "epoll_wait");
+        bool due = false;
+        for (int i = 0; i < count; i++) {
+            void *source = events[i].data.ptr;
+            if (source == &server->signals)
+                return;
+            if (source == server->queue)
+                due = true;
+            else if (source == &server->listener)
+                on_listener(server);
+            else
+                on_connection(server, source);
+        }
+        /* Last, as it frees connections that `events` may point to. */
+        if (due)
+            on_queue(server);
+    }
+}
+
+static void release(const struct delayq_item *item, void *arg)
+{
+    struct server *server = arg;
+    if (item->data != &server->listener)
+        drop(server, item->data);
+}
+
+int main(int argc, char **argv)
+{
+    struct server server = {.idle_time = parse_idle_time(argc, argv)};
+    struct delayq_options options = {.flags = DELAYQ_SINGLE_THREAD | DELAYQ_LAZY_REARM};
+    check(delayq_create(&server.queue, &options), "delayq_create");
+    int timer = check(delayq_fd(server.queue), "delayq_fd");
+    server.epoll = epoll_create1(EPOLL_CLOEXEC);
+    if (server.epoll < 0)
+        err(1, "epoll_create1");
+    server.signals = open_stop_signals();
+    server.listener = listen_on_loopback(SOCK_NONBLOCK);
+    check(watch(&server, EPOLL_CTL_ADD, timer, EPOLLIN, server.queue), "epoll_ctl");
+    check(watch(&server, EPOLL_CTL_ADD, server.signals, EPOLLIN, &server.signals), "epoll_ctl");
+    watch_listener(&server, EPOLL_CTL_ADD, EPOLLIN);
+
+    serve(&server);
+
+    close(server.epoll);
+    close(server.listener);
+    close(server.signals);
+    delayq_clear(server.queue, release, &server);
+    delayq_destroy(server.queue);
+    return 0;
+}

@@ -1,0 +1,225 @@
+/*
+ * An echo server on its own io_uring ring, which closes connections that move no bytes for a while.
+ * Each connection is one item in the queue, and the queue is one poll on the ring.
+ *
+ * A connection always has one recv or send under way, and the kernel may use its buffer until that
+ * completes. So a timeout only cancels the request, and only a completion frees the connection.
+ *
+ * Build: cc echo_uring.c $(pkg-config --cflags --libs delayq liburing)
+ * Usage: echo_uring [IDLE_MILLISECONDS]
+ */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include "echo.h"
+
+#include <liburing.h>
+#include <poll.h>
+#include <stdbool.h>
+#include <unistd.h>
+
+#define BATCH 64
+
+struct connection {
+    int fd;
+    delayq_id timeout;
+    size_t sent; /* While this is less than `length`, the request is a send. */
+    size_t length;
+    char buffer[4096];
+};
+
+struct server {
+    delayq *queue;
+    int64_t idle_time;
+    struct io_uring ring;
+    size_t requests; /* Under way. */
+    bool stopping;
+    int listener; /* The address of each of these three stands for it, as a request's data. */
+    int signals;
+    int timer;
+};
+
+static struct io_uring_sqe *new_request(struct server *server)
+{
+    struct io_uring_sqe *request;
+    while (!(request = io_uring_get_sqe(&server->ring)))
+        check(io_uring_submit(&server->ring), "io_uring_submit");
+    server->requests++;
+    return request;
+}
+
+/* One-shot: unlike a multishot poll, it also reports items that a full batch left behind. */
+static void start_poll(struct server *server, int *fd)
+{
+    struct io_uring_sqe *request = new_request(server);
+    io_uring_prep_poll_add(request, *fd, POLLIN);
+    io_uring_sqe_set_data(request, fd);
+}
+
+static void start_accept(struct server *server)
+{
+    if (server->stopping)
+        return;
+    struct io_uring_sqe *request = new_request(server);
+    io_uring_prep_accept(request, server->listener, NULL, NULL, SOCK_CLOEXEC);
+    io_uring_sqe_set_data(request, &server->listener);
+}
+
+static void start_cancel(struct server *server, void *data)
+{
+    struct io_uring_sqe *request = new_request(server);
+    io_uring_prep_cancel(request, data, 0);
+    io_uring_sqe_set_data(request, NULL);
+}
+
+static void drop(struct server *server, struct connection *connection)
+{
+    /* -ENOENT is harmless: the only consumer is this thread. */
+    delayq_remove(server->queue, connection->timeout, NULL);
+    close(connection->fd);
+    free(connection);
+}
+
+/* Postpones the timeout, or sets one if the connection is new or has outrun its cancellation. */
+static int keep_alive(struct server *server, struct connection *connection)
+{
+    int error = delayq_reschedule(server->queue, connection->timeout, server->idle_time);
+    if (error == -ENOENT)
+        error = delayq_offer(server->queue, server->idle_time, connection, &connection->timeout);
+    return error;
+}
+
+static void start_transfer(struct server *server, struct connection *connection)
+{
+    if (keep_alive(server, connection) < 0) {
+        drop(server, connection);
+        return;
+    }
+    struct io_uring_sqe *request = new_request(server);
+    if (connection->sent < connection->length)
+        io_uring_prep_send(request, connection->fd, connection->buffer + connection->sent,
+                           connection->length - connection->sent, MSG_NOSIGNAL);
+    else
+        io_uring_prep_recv(request, connection->fd, connection->buffer, sizeof(connection->buffer),
+                           0);
+    io_uring_sqe_set_data(request, connection);
+}
+
+static void on_transfer(struct server *server, struct connection *connection, int count)
+{
+    if (count <= 0) {
+        drop(server, connection);
+        return;
+    }
+    if (connection->sent < connection->length) {
+        connection->sent += (size_t)count;
+    } else {
+        connection->sent = 0;
+        connection->length = (size_t)count;
+    }
+    start_transfer(server, connection);
+}
+
+static void admit(struct server *server, int fd)
+{
+    struct connection *connection = calloc(1, sizeof(*connection));
+    if (!connection) {
+        close(fd);
+        return;
+    }
+    connection->fd = fd;
+    start_transfer(server, connection);
+}
+
+static void on_accept(struct server *server, int result)
+{
+    if (result >= 0)
+        admit(server, result);
+    if (result >= 0 || result == -ECONNABORTED || server->stopping) {
+        start_accept(server);
+        return;
+    }
+    warnx("accept: %s", strerror(-result));
+    check(delayq_offer(server->queue, ACCEPT_PAUSE, &server->listener, NULL), "delayq_offer");
+}
+
+static void on_timer(struct server *server, int result)
+{
+    check(result, "poll");
+    struct delayq_item items[BATCH];
+    int count = delayq_poll(server->queue, items, BATCH);
+    if (count == -ESHUTDOWN)
+        return;
+    check(count, "delayq_poll");
+    for (int i = 0; i < count; i++) {
+        if (items[i].data == &server->listener)
+            start_accept(server);
+        else
+            start_cancel(server, items[i].data);
+    }
+    start_poll(server, &server->timer);
+}
+
+static void cancel_item(const struct delayq_item *item, void *server)
+{
+    start_cancel(server, item->data);
+}
+
+/* Ends every request. A closed queue fails keep_alive, and once empty it ends the timer's poll. */
+static void on_signal(struct server *server, int result)
+{
+    check(result, "poll");
+    server->stopping = true;
+    start_cancel(server, &server->listener);
+    delayq_close(server->queue);
+    delayq_clear(server->queue, cancel_item, server);
+}
+
+static void serve(struct server *server)
+{
+    while (server->requests > 0) {
+        struct io_uring_cqe *completion;
+        if (io_uring_peek_cqe(&server->ring, &completion) < 0) {
+            int error = io_uring_submit_and_wait(&server->ring, 1);
+            if (error != -EINTR)
+                check(error, "io_uring_submit_and_wait");
+            continue;
+        }
+        void *source = io_uring_cqe_get_data(completion);
+        int result = completion->res;
+        io_uring_cqe_seen(&server->ring, completion);
+        server->requests--;
+        if (source == &server->timer)
+            on_timer(server, result);
+        else if (source == &server->signals)
+            on_signal(server, result);
+        else if (source == &server->listener)
+            on_accept(server, result);
+        else if (source)
+            on_transfer(server, source, result);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    struct server server = {.idle_time = parse_idle_time(argc, argv)};
+    struct delayq_options options = {.flags = DELAYQ_SINGLE_THREAD | DELAYQ_LAZY_REARM};
+    check(delayq_create(&server.queue, &options), "delayq_create");
+    /* Ample room, as older kernels refuse submissions while completions overflow. */
+    struct io_uring_params sizes = {.flags = IORING_SETUP_CQSIZE, .cq_entries = 65536};
+    check(io_uring_queue_init_params(256, &server.ring, &sizes), "io_uring_queue_init");
+    server.timer = check(delayq_fd(server.queue), "delayq_fd");
+    server.signals = open_stop_signals();
+    server.listener = listen_on_loopback(0);
+    start_poll(&server, &server.timer);
+    start_poll(&server, &server.signals);
+    start_accept(&server);
+
+    serve(&server);
+
+    io_uring_queue_exit(&server.ring);
+    close(server.listener);
+    close(server.signals);
+    delayq_destroy(server.queue);
+    return 0;
+}

@@ -1,0 +1,53 @@
+# The examples in demo/, and the code in the README and the guide.
+
+# The with_* examples: `auto` builds those whose library is present, `required` all, `none` none.
+INTEGRATIONS ?= auto
+PKG_CONFIG ?= pkg-config
+ifeq ($(filter auto required none,$(INTEGRATIONS)),)
+$(error INTEGRATIONS must be auto, required or none)
+endif
+
+EXAMPLES := $(addprefix $(BUILD)/demo/,echo_epoll worker_pool periodic \
+	$(if $(filter 0,$(URING)),,echo_uring))
+WITH_EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard demo/with_*.c))
+QUOTED := $(addprefix $(BUILD)/docs/,guide readme-1 readme-2)
+
+package_libuv := libuv
+package_libevent := libevent_core
+package_glib := glib-2.0
+package_sd_event := libsystemd
+
+.PHONY: examples
+examples: $(EXAMPLES) $(WITH_EXAMPLES)
+test: examples $(QUOTED)
+$(filter $(BUILD)/tests/test_examples%,$(TESTS)): | examples $(QUOTED)
+
+$(EXAMPLES): $(BUILD)/%: $(BUILD)/obj/%.o $(STATIC)
+	@mkdir -p $(@D)
+	$(call say,LD)$(LINK) $^ $(LIBS) -o $@
+
+# The test of an example that was left out finds no program, and is skipped.
+$(WITH_EXAMPLES): $(BUILD)/demo/with_%: demo/with_%.c $(STATIC)
+	@mkdir -p $(@D) && rm -f $@
+	$(if $(V),,@)if [ $(INTEGRATIONS) != none ] && $(PKG_CONFIG) --exists $(package_$*); then \
+		echo '  CC $@'; \
+		$(COMPILE) $$($(PKG_CONFIG) --cflags $(package_$*) | sed -E 's/(^| )-I/ -isystem /g') \
+			$(LDFLAGS) $^ $$($(PKG_CONFIG) --libs $(package_$*)) $(LIBS) -o $@; \
+	elif [ $(INTEGRATIONS) != none ]; then \
+		echo '$@ needs $(package_$*), which $(PKG_CONFIG) does not find' >&2; \
+		[ $(INTEGRATIONS) = auto ]; \
+	fi
+
+# The C blocks of a page, or only block number $(1). Errors point to lines of the page.
+extract = mkdir -p $(@D) && awk -v only=$(1) '/^```/ { \
+	inside = $$0 == "```c" && (++block == only || !only); \
+	if (inside) print "\043line", NR + 1, "\"$<\""; next } inside' $< >$@
+
+$(BUILD)/docs/guide.c: docs/guide.md
+	@$(call extract,0)
+
+$(BUILD)/docs/readme-1.c $(BUILD)/docs/readme-2.c: $(BUILD)/docs/readme-%.c: README.md
+	@$(call extract,$*)
+
+$(QUOTED): %: %.c $(STATIC)
+	$(call say,CC)$(COMPILE) -UNDEBUG -Wno-missing-prototypes $(LDFLAGS) $^ $(LIBS) -o $@

@@ -1,0 +1,61 @@
+/* The queue's descriptor in a libevent loop: prints two items as they fall due, then ends. */
+#include <delayq.h>
+#include <err.h>
+#include <event2/event.h>
+#include <stdio.h>
+#include <string.h>
+
+static int check(int result, const char *what)
+{
+    if (result < 0)
+        errx(1, "%s: %s", what, strerror(-result));
+    return result;
+}
+
+struct timers {
+    delayq *queue;
+    struct event *watch;
+};
+
+static void on_readable(evutil_socket_t fd, short events, void *arg)
+{
+    (void)fd;
+    (void)events;
+    struct timers *timers = arg;
+    struct delayq_item item;
+    int count = delayq_poll(timers->queue, &item, 1);
+    /* A finished queue stays readable, so the watch must end. */
+    if (count == -ESHUTDOWN) {
+        if (event_del(timers->watch) < 0)
+            errx(1, "event_del failed");
+        return;
+    }
+    if (check(count, "delayq_poll") == 1)
+        puts(item.data);
+}
+
+int main(void)
+{
+    delayq *queue;
+    check(delayq_create(&queue, NULL), "delayq_create");
+    int fd = check(delayq_fd(queue), "delayq_fd");
+    int64_t now = delayq_now(queue);
+    check(delayq_offer_at(queue, now + DELAYQ_MS(100), "world", NULL), "delayq_offer_at");
+    check(delayq_offer_at(queue, now + DELAYQ_MS(50), "hello", NULL), "delayq_offer_at");
+    delayq_close(queue);
+
+    struct event_base *base = event_base_new();
+    if (!base)
+        errx(1, "event_base_new failed");
+    struct timers timers = {.queue = queue};
+    timers.watch = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, &timers);
+    if (!timers.watch || event_add(timers.watch, NULL) < 0)
+        errx(1, "cannot watch the queue");
+    if (event_base_dispatch(base) < 0)
+        errx(1, "event_base_dispatch failed");
+
+    event_free(timers.watch);
+    event_base_free(base);
+    delayq_destroy(queue);
+    return 0;
+}
