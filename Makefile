@@ -65,5 +65,6 @@ demo: $(DELAYCAT)
 clean:
 	rm -rf $(BUILD)
 
+include lib/package/package.mk docs/man.mk
 include tests/tests.mk tests/check.mk tests/bench/bench.mk demo/examples.mk
 -include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)

@@ -1,0 +1,20 @@
+/* Compiled as C99 and as C++17. It also pins the constants, which abidiff cannot see. */
+#include <delayq.h>
+#include <delayq/loop.h>
+
+#define PIN(name, value) typedef char name##_is_unchanged[(name) == (value) ? 1 : -1]
+
+PIN(DELAYQ_NEVER, INT64_MAX);
+PIN(DELAYQ_CLOCK_MONOTONIC, 0);
+PIN(DELAYQ_CLOCK_BOOTTIME, 1);
+PIN(DELAYQ_CLOCK_REALTIME, 2);
+PIN(DELAYQ_CLOCK_MANUAL, 3);
+PIN(DELAYQ_SINGLE_THREAD, 1);
+PIN(DELAYQ_LAZY_REARM, 2);
+
+/* Linking this shows that both headers give C linkage. */
+int main(void)
+{
+    int64_t timeout = DELAYQ_SEC(1) + DELAYQ_MS(1) + DELAYQ_US(1);
+    return delayq_now(NULL) != -EINVAL || delayq_loop_step(NULL, timeout) != -EINVAL;
+}
