@@ -1,4 +1,4 @@
-/* What the two echo servers share: their argument, their listening socket and their stop signal. */
+/* What the two echo servers share: a connection and its timeout, and how they start and stop. */
 #ifndef DEMO_ECHO_H
 #define DEMO_ECHO_H
 
@@ -11,9 +11,35 @@
 #include <string.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 /* With no descriptor to spare, accept fails at once, again and again. It rests this long. */
 #define ACCEPT_PAUSE DELAYQ_MS(100)
+
+struct connection {
+    int fd;
+    delayq_id timeout;
+    size_t sent; /* While this is less than `length`, the rest is sent and nothing more is read. */
+    size_t length;
+    char buffer[4096];
+};
+
+/* Postpones the timeout, or sets one if the connection is new or its timeout has just expired. */
+static inline int keep_alive(delayq *queue, struct connection *connection, int64_t idle_time)
+{
+    int error = delayq_reschedule(queue, connection->timeout, idle_time);
+    if (error == -ENOENT)
+        error = delayq_offer(queue, idle_time, connection, &connection->timeout);
+    return error;
+}
+
+static inline void drop(delayq *queue, struct connection *connection)
+{
+    /* -ENOENT is harmless: the only consumer is this thread. */
+    delayq_remove(queue, connection->timeout, NULL);
+    close(connection->fd);
+    free(connection);
+}
 
 /* Exits on a negative errno value, as delayq and liburing return them. */
 static inline int check(int result, const char *what)

@@ -11,17 +11,8 @@
 
 #include <stdbool.h>
 #include <sys/epoll.h>
-#include <unistd.h>
 
 #define BATCH 64
-
-struct connection {
-    int fd;
-    delayq_id timeout;
-    size_t sent; /* While this is less than `length`, nothing more is read. */
-    size_t length;
-    char buffer[4096];
-};
 
 struct server {
     delayq *queue;
@@ -35,23 +26,6 @@ static int watch(struct server *server, int operation, int fd, uint32_t events, 
 {
     struct epoll_event event = {events, {.ptr = data}};
     return epoll_ctl(server->epoll, operation, fd, &event) < 0 ? -errno : 0;
-}
-
-static void drop(struct server *server, struct connection *connection)
-{
-    /* -ENOENT is harmless: the only consumer is this thread. */
-    delayq_remove(server->queue, connection->timeout, NULL);
-    close(connection->fd);
-    free(connection);
-}
-
-/* Postpones the timeout, or sets a new one if it has just expired. */
-static int keep_alive(struct server *server, struct connection *connection)
-{
-    int error = delayq_reschedule(server->queue, connection->timeout, server->idle_time);
-    if (error == -ENOENT)
-        error = delayq_offer(server->queue, server->idle_time, connection, &connection->timeout);
-    return error;
 }
 
 /* Returns 0 if it moved bytes, -EAGAIN if it could not, or what has ended the connection. */
@@ -72,7 +46,7 @@ static int echo(struct server *server, struct connection *connection)
     else if (errno != EAGAIN || was_blocked)
         return -errno;
     bool blocked = connection->sent < connection->length;
-    int error = keep_alive(server, connection);
+    int error = keep_alive(server->queue, connection, server->idle_time);
     if (error < 0 || blocked == was_blocked)
         return error;
     return watch(server, EPOLL_CTL_MOD, connection->fd, blocked ? EPOLLOUT : EPOLLIN, connection);
@@ -88,7 +62,7 @@ static void admit(struct server *server, int fd)
     connection->fd = fd;
     if (delayq_offer(server->queue, server->idle_time, connection, &connection->timeout) < 0 ||
         watch(server, EPOLL_CTL_ADD, fd, EPOLLIN, connection) < 0)
-        drop(server, connection);
+        drop(server->queue, connection);
 }
 
 static void watch_listener(struct server *server, int operation, uint32_t events)
@@ -112,7 +86,7 @@ static void on_connection(struct server *server, struct connection *connection)
 {
     int error = echo(server, connection);
     if (error < 0 && error != -EAGAIN)
-        drop(server, connection);
+        drop(server->queue, connection);
 }
 
 static void on_queue(struct server *server)
@@ -124,7 +98,7 @@ static void on_queue(struct server *server)
         if (items[i].data == &server->listener)
             watch_listener(server, EPOLL_CTL_MOD, EPOLLIN);
         else if (echo(server, items[i].data) < 0) /* A last try: the delay may have been ours. */
-            drop(server, items[i].data);
+            drop(server->queue, items[i].data);
     }
 }
 
@@ -157,7 +131,7 @@ static void release(const struct delayq_item *item, void *arg)
 {
     struct server *server = arg;
     if (item->data != &server->listener)
-        drop(server, item->data);
+        drop(server->queue, item->data);
 }
 
 int main(int argc, char **argv)

@@ -16,17 +16,8 @@
 #include <liburing.h>
 #include <poll.h>
 #include <stdbool.h>
-#include <unistd.h>
 
 #define BATCH 64
-
-struct connection {
-    int fd;
-    delayq_id timeout;
-    size_t sent; /* While this is less than `length`, the request is a send. */
-    size_t length;
-    char buffer[4096];
-};
 
 struct server {
     delayq *queue;
@@ -72,27 +63,10 @@ static void start_cancel(struct server *server, void *data)
     io_uring_sqe_set_data(request, NULL);
 }
 
-static void drop(struct server *server, struct connection *connection)
-{
-    /* -ENOENT is harmless: the only consumer is this thread. */
-    delayq_remove(server->queue, connection->timeout, NULL);
-    close(connection->fd);
-    free(connection);
-}
-
-/* Postpones the timeout, or sets one if the connection is new or has outrun its cancellation. */
-static int keep_alive(struct server *server, struct connection *connection)
-{
-    int error = delayq_reschedule(server->queue, connection->timeout, server->idle_time);
-    if (error == -ENOENT)
-        error = delayq_offer(server->queue, server->idle_time, connection, &connection->timeout);
-    return error;
-}
-
 static void start_transfer(struct server *server, struct connection *connection)
 {
-    if (keep_alive(server, connection) < 0) {
-        drop(server, connection);
+    if (keep_alive(server->queue, connection, server->idle_time) < 0) {
+        drop(server->queue, connection);
         return;
     }
     struct io_uring_sqe *request = new_request(server);
@@ -108,7 +82,7 @@ static void start_transfer(struct server *server, struct connection *connection)
 static void on_transfer(struct server *server, struct connection *connection, int count)
 {
     if (count <= 0) {
-        drop(server, connection);
+        drop(server->queue, connection);
         return;
     }
     if (connection->sent < connection->length) {
