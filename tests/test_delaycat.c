@@ -18,17 +18,11 @@
     TEST_VARIANT(name, on_four_workers, 4)                                                         \
     static void name(void)
 
-static void ignore_item(const struct delayq_item *item, void *arg)
-{
-    (void)item;
-    (void)arg;
-}
-
 static struct process start(const char *arguments)
 {
     const char *backends[] = {"auto", "io_uring", "epoll", "take", "take --workers 4"};
     if (variant == DELAYQ_BACKEND_URING)
-        delayq_loop_destroy(make_loop(ignore_item, NULL));
+        require_backend();
     char command[512];
     snprintf(command, sizeof(command), "delaycat --backend %s %s", backends[variant], arguments);
     return process_start(command);

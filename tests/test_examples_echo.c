@@ -1,9 +1,8 @@
 /* The two echo servers, as their clients see them. */
-#include "support/check.h"
+#include "support/loop.h"
 #include "support/process.h"
 
 #include <arpa/inet.h>
-#include <delayq/loop.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,7 +13,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#define SERVER_TEST(name) TEST_TWICE(name, epoll, uring)
 #define CROWD 5000
 #define NO_TIMEOUT DELAYQ_SEC(3600)
 #define ACCEPT_PAUSE DELAYQ_MS(100)
@@ -32,20 +30,11 @@ static int64_t idle_time;
 static struct client clients[CROWD];
 static int client_count;
 
-static void ignore_item(const struct delayq_item *item, void *arg)
-{
-    (void)item;
-    (void)arg;
-}
-
 static const char *program(void)
 {
-    if (variant == 1)
+    if (variant == DELAYQ_BACKEND_EPOLL)
         return "demo/echo_epoll";
-    delayq_loop *loop;
-    if (delayq_loop_create(&loop, queue, DELAYQ_BACKEND_URING, ignore_item, NULL) < 0)
-        skip_because("io_uring is not built in, or not allowed");
-    delayq_loop_destroy(loop);
+    require_backend();
     return "demo/echo_uring";
 }
 
@@ -190,7 +179,7 @@ static bool try_crowd(void)
     return alive;
 }
 
-SERVER_TEST(exactly_the_silent_half_of_5000_is_closed_and_none_early)
+TEST_BACKENDS(exactly_the_silent_half_of_5000_is_closed_and_none_early)
 {
     struct rlimit limit;
     assert_ok(getrlimit(RLIMIT_NOFILE, &limit));
@@ -231,12 +220,12 @@ static bool try_stall(void)
     return true;
 }
 
-SERVER_TEST(a_stalled_server_spares_clients_that_spoke_in_time)
+TEST_BACKENDS(a_stalled_server_spares_clients_that_spoke_in_time)
 {
     decide(try_stall, DELAYQ_MS(150));
 }
 
-SERVER_TEST(out_of_descriptors_it_serves_on_and_accepts_again_later)
+TEST_BACKENDS(out_of_descriptors_it_serves_on_and_accepts_again_later)
 {
     const int limit = 32;
     int64_t start = monotonic();
@@ -302,7 +291,7 @@ static void await_sleeping_server(void)
     } while (server_cpu_time() - before > DELAYQ_MS(1));
 }
 
-SERVER_TEST(a_peer_that_pauses_reading_holds_up_nobody_and_loses_nothing)
+TEST_BACKENDS(a_peer_that_pauses_reading_holds_up_nobody_and_loses_nothing)
 {
     start_server(NO_TIMEOUT);
     struct client *hog = add_client();
@@ -332,12 +321,12 @@ static bool try_hog(void)
     return is_served(add_client());
 }
 
-SERVER_TEST(a_peer_that_never_reads_is_closed)
+TEST_BACKENDS(a_peer_that_never_reads_is_closed)
 {
     decide(try_hog, DELAYQ_MS(100));
 }
 
-SERVER_TEST(a_bad_idle_time_is_refused)
+TEST_BACKENDS(a_bad_idle_time_is_refused)
 {
     const char *arguments[] = {"0", "-1", "1s", "9223372036855", "1 2"};
     for (int i = 0; i < COUNT_OF(arguments); i++) {

@@ -170,14 +170,14 @@ static void watch_and_run(void)
 
 TEST_BACKENDS(the_loop_survives_every_failure)
 {
-    delayq_loop_destroy(make_loop(on_due, NULL));
+    require_backend();
     fail_each_call_in_turn(watch_and_run, false);
 }
 
 TEST(the_loop_survives_every_failure_with_a_full_and_overflowing_ring)
 {
     variant = DELAYQ_BACKEND_URING;
-    delayq_loop_destroy(make_loop(on_due, NULL));
+    require_backend();
     fail_each_call_in_turn(watch_and_run, true);
 }
 
@@ -185,7 +185,7 @@ TEST_TWICE(auto_falls_back_to_epoll, on_an_error, on_an_old_kernel)
 {
     bool old = variant == 2;
     variant = DELAYQ_BACKEND_URING;
-    delayq_loop_destroy(make_loop(on_due, NULL));
+    require_backend();
     /* The loop, its eventfd and the backend come before the ring. */
     struct faults no_ring = {4, !old, EPERM, .old_kernel = old};
     delayq_loop *loop = NULL;

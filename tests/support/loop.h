@@ -19,6 +19,18 @@ static inline delayq_loop *make_loop(delayq_item_fn *on_due, void *arg)
     return loop;
 }
 
+static inline void ignore_item(const struct delayq_item *item, void *arg)
+{
+    (void)item;
+    (void)arg;
+}
+
+/* Skips the test where its backend is forbidden. */
+static inline void require_backend(void)
+{
+    delayq_loop_destroy(make_loop(ignore_item, NULL));
+}
+
 /* Steps until a callback runs: the kernel interrupts a thread once for each ring that it closed. */
 static inline int step_for(delayq_loop *loop, int64_t timeout)
 {
