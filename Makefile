@@ -16,7 +16,7 @@ COMPILE = $(CC) -std=c11 -pthread -Iinclude $(DEFINES) $(WARNINGS) $(OWN_FLAGS) 
 LINK = $(CC) $(CFLAGS) $(LDFLAGS)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
-LIB_OBJECTS := $(call objects,$(wildcard lib/*.c))
+LIB_OBJECTS := $(call objects,$(wildcard lib/*/*.c))
 STATIC := $(BUILD)/libdelayq.a
 SHARED := $(BUILD)/libdelayq.so
 DELAYCAT := $(BUILD)/delaycat

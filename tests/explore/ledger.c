@@ -1,7 +1,7 @@
 /* Where each item should be, and the promises checked against that. */
 #include "ledger.h"
 
-#include "queue.h"
+#include "queue/queue.h"
 
 struct ledger ledger;
 

@@ -1,7 +1,7 @@
 /* Carries out a scenario's steps on the library, and enters each result in the ledger. */
-#include "consume.h"
 #include "ledger.h"
-#include "timer.h"
+#include "queue/consume.h"
+#include "queue/timer.h"
 
 #include <stdio.h>
 

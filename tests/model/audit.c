@@ -1,7 +1,7 @@
 /* Checks the store's invariants by slow, plain scans. */
 #include "model.h"
 
-#include "store.h"
+#include "store/store.h"
 
 static bool is_before(const struct slot *a, const struct slot *b)
 {

@@ -1,7 +1,7 @@
 /* Runs calls on a queue and on a sorted list side by side, in virtual time. */
 #include "model.h"
 
-#include "queue.h"
+#include "queue/queue.h"
 #include "support/random.h"
 #include "support/virtual.h"
 

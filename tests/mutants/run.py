@@ -44,7 +44,7 @@ def replace(path: Path, match: re.Match[str], new: str) -> Mutant:
 
 
 def mutants() -> Iterator[Mutant]:
-    for path in sorted(Path("lib").glob("*.[ch]")):
+    for path in sorted(Path("lib").glob("*/*.[ch]")):
         for match in DROPPED.finditer(path.read_text()):
             yield replace(path, match, ";")
     for line in Path(__file__).with_name("edits.txt").read_text().splitlines():

@@ -1,4 +1,6 @@
 /* The public calls on a queue as a whole: its life cycle, lock, memory, clock and statistics. */
+#include "../platform.h"
+
 #include "queue.h"
 
 #include <stdlib.h>

@@ -1,4 +1,6 @@
 /* The timerfd, and when it needs a system call. */
+#include "../platform.h"
+
 #include "timer.h"
 
 #include <sys/timerfd.h>

@@ -1,4 +1,6 @@
 /* The loop's table of watched descriptors. */
+#include "../platform.h"
+
 #include "watches.h"
 
 #include <limits.h>

@@ -1,4 +1,6 @@
 /* The public calls that add, move and remove one item. */
+#include "../platform.h"
+
 #include "queue.h"
 
 /*

@@ -2,7 +2,7 @@
 #ifndef DQ_QUEUE_H
 #define DQ_QUEUE_H
 
-#include "store.h"
+#include "../store/store.h"
 #include "timer.h"
 #include "waiters.h"
 

@@ -1,4 +1,6 @@
 /* Puts a taker to sleep: chooses its role, works out until when, and waits. */
+#include "../platform.h"
+
 #include "park.h"
 
 #include "queue.h"

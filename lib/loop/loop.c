@@ -1,7 +1,9 @@
 /* The public calls of the loop: watches, turns and stopping. */
+#include "../platform.h"
+
+#include "../queue/clock.h"
+#include "../queue/consume.h"
 #include "backend.h"
-#include "clock.h"
-#include "consume.h"
 
 #include <fcntl.h>
 #include <stdatomic.h>

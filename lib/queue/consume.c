@@ -1,4 +1,6 @@
 /* The public calls that deliver due items, by blocking or through the descriptor. */
+#include "../platform.h"
+
 #include "consume.h"
 
 #include "park.h"

@@ -1,4 +1,6 @@
 /* The loop's epoll backend. */
+#include "../platform.h"
+
 #include "backend.h"
 
 #include <assert.h>

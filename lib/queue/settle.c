@@ -1,4 +1,6 @@
 /* Makes the timer and the leader agree with the head. */
+#include "../platform.h"
+
 #include "queue.h"
 
 int64_t dq_wake_time(const delayq *queue, int64_t deadline)

@@ -1,4 +1,6 @@
 /* Cache-aligned memory that, once large, changes size without being copied. */
+#include "../platform.h"
+
 #include "block.h"
 
 #include <stdbool.h>

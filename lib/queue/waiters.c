@@ -1,4 +1,6 @@
 /* Keeps the list of waiters, and chooses which to wake. */
+#include "../platform.h"
+
 #include "waiters.h"
 
 #define DEFAULT_TIMER_SLACK DELAYQ_US(50)

@@ -1,4 +1,6 @@
 /* The four clocks, and arithmetic on their nanoseconds. */
+#include "../platform.h"
+
 #include "clock.h"
 
 int64_t dq_round_up(int64_t deadline, int64_t slack)

@@ -1,4 +1,6 @@
 /* The public calls that look at pending items, and delayq_clear, which is a walk over them. */
+#include "../platform.h"
+
 #include "queue.h"
 
 static int copy_item(const delayq *queue, uint32_t slot, struct delayq_item *item)

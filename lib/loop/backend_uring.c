@@ -2,6 +2,8 @@
  * The loop's io_uring backend. A one-shot poll, submitted again on the turn after it completes,
  * acts as a level-triggered watch. So each watch has either one poll under way or one hint.
  */
+#include "../platform.h"
+
 #include "backend.h"
 
 #if DELAYQ_URING

@@ -1,4 +1,6 @@
 /* Keeps the tournament tree: scans groups for their winners, and carries those to the root. */
+#include "../platform.h"
+
 #include "heap.h"
 
 #include "block.h"

@@ -1,4 +1,6 @@
 /* Grows and shrinks the store. */
+#include "../platform.h"
+
 #include "store.h"
 
 #include "block.h"

@@ -1,4 +1,6 @@
 /* Waits for a busy lock. */
+#include "../platform.h"
+
 #include "lock.h"
 
 #define FIRST_BACKOFF 16
