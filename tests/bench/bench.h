@@ -1,15 +1,23 @@
-/* What the benchmark's programs share. Each prints "name value" lines for report.py. */
+/* What the benchmark's programs share. Each prints "name value" lines for the report. */
 #ifndef BENCH_H
 #define BENCH_H
 
 #include <delayq.h>
 #include <err.h>
+#include <pthread.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
 #include <time.h>
 
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof(*(array))))
 #define MUST(condition) ((condition) ? (void)0 : errx(EXIT_FAILURE, "failed: %s", #condition))
+
+/* The index of `name` in an array of names, or of structures that start with one. */
+#define FIND(name, array) find_name(name, array, COUNT_OF(array), sizeof(*(array)))
+int find_name(const char *name, const void *rows, int count, size_t row_size);
+int number_in(const char *text);
 
 static inline int64_t read_clock(clockid_t clock)
 {
@@ -18,19 +26,29 @@ static inline int64_t read_clock(clockid_t clock)
     return DELAYQ_SEC(now.tv_sec) + now.tv_nsec;
 }
 
-static inline void *allocate(int count, size_t size)
+static inline int64_t monotonic_now(void)
 {
-    void *block = calloc((size_t)count, size);
-    MUST(block);
-    return block;
+    return read_clock(CLOCK_MONOTONIC);
 }
 
-static inline int number_in(const char *text)
+static inline struct timespec timespec_of(int64_t time)
 {
-    char *end;
-    long number = strtol(text, &end, 10);
-    MUST(!*end && number > 0 && number <= 100000000);
-    return (int)number;
+    return (struct timespec){time / DELAYQ_SEC(1), time % DELAYQ_SEC(1)};
 }
+
+void sleep_for(int64_t span);
+
+/* These end the program if they fail. */
+void *allocate(int count, size_t size);
+delayq *new_queue(uint32_t flags);
+pthread_t start_thread(void *(*run)(void *), void *arg);
+
+/* glibc's mutex skips its atomic instructions in a process with one thread. */
+void start_idle_thread(void);
+
+/* Sorts `samples`. The 100th percentile is the greatest. */
+int64_t percentile(int64_t *samples, int count, int percent);
+
+void ignore_item(const struct delayq_item *item, void *arg);
 
 #endif

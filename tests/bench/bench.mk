@@ -1,16 +1,19 @@
 # `make bench`. The programs call delayq through its shared library, as they do its peers.
 
-BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,cost lateness handoff scale)
+BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,cost steady lateness handoff scale)
 
-$(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o | $(SHARED)
+$(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(BUILD)/obj/tests/bench/bench.o | $(SHARED)
 	@mkdir -p $(@D)
 	$(call say,LD)$(LINK) $^ -L$(BUILD) -Wl,-rpath,'$$ORIGIN/..' -ldelayq $(PEERS) -pthread -o $@
 
-PEER_OBJECTS := $(call objects,$(wildcard tests/bench/cost_*.c))
-$(BUILD)/bench/cost: $(PEER_OBJECTS)
+# A program is NAME.c and every NAME_*.c.
+bench_parts = $(call objects,$(wildcard tests/bench/$(1)_*.c))
+$(foreach program,$(BENCH_PROGRAMS),$(eval $(program): $(call bench_parts,$(notdir $(program)))))
+
 # libevent first: libev exports an imitation of it under the same names.
 $(BUILD)/bench/cost: private PEERS := -levent_core -lev -luv
-$(PEER_OBJECTS): | bench-peers
+$(BUILD)/bench/steady: private PEERS := -levent_core -lev -ldl
+$(call bench_parts,cost) $(call bench_parts,steady): | bench-peers
 
 .PHONY: bench bench-peers bench-programs
 bench-programs: $(BENCH_PROGRAMS)

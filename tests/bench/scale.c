@@ -83,11 +83,6 @@ static void measure_longest(int count)
     free(least);
 }
 
-static void ignore_item(const struct delayq_item *item, void *arg)
-{
-    (void)item, (void)arg;
-}
-
 /* A loop on each backend, and four takers. */
 static void *wait_idly(void *number)
 {

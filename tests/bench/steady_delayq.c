@@ -1,0 +1,51 @@
+/* The steady-state workloads on delayq. */
+#include "steady_turns.h"
+
+static delayq *queue;
+static delayq_id *ids;
+static int64_t now;
+
+static inline void start(int item, int timeout)
+{
+    MUST(delayq_offer_at(queue, now + DELAYQ_US(timeout), &ids[item], &ids[item]) == 0);
+}
+
+static inline void postpone(int item, int timeout)
+{
+    MUST(delayq_reschedule_at(queue, ids[item], now + DELAYQ_US(timeout)) == 0);
+}
+
+static void on_due(const struct delayq_item *item, void *unused)
+{
+    (void)unused;
+    on_expiry((int)((delayq_id *)item->data - ids));
+}
+
+static void poll_all(void)
+{
+    struct delayq_item items[64];
+    int count;
+    do {
+        count = delayq_poll(queue, items, COUNT_OF(items));
+        for (int i = 0; i < count; i++)
+            on_due(&items[i], NULL);
+    } while (count == COUNT_OF(items));
+}
+
+static void turn(void)
+{
+    now = delayq_now(queue);
+    on_traffic();
+    poll_all();
+}
+
+struct outcome steady_delayq(const struct steady_cell *cell)
+{
+    queue = new_queue(cell->flags);
+    MUST(delayq_fd(queue) >= 0);
+    ids = allocate(cell->size, sizeof(*ids));
+    struct outcome outcome = time_turns(cell);
+    delayq_destroy(queue);
+    free(ids);
+    return outcome;
+}
