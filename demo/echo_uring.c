@@ -18,6 +18,7 @@
 #include <stdbool.h>
 
 #define BATCH 64
+#define RING_ENTRIES 256
 
 struct server {
     delayq *queue;
@@ -155,7 +156,7 @@ static void serve(struct server *server)
         struct io_uring_cqe *completion;
         if (io_uring_peek_cqe(&server->ring, &completion) < 0) {
             int error = io_uring_submit_and_wait(&server->ring, 1);
-            if (error != -EINTR)
+            if (error != -EINTR && error != -EBUSY) /* -EBUSY: reap completions first. */
                 check(error, "io_uring_submit_and_wait");
             continue;
         }
@@ -174,14 +175,26 @@ static void serve(struct server *server)
     }
 }
 
+/*
+ * Asks for ample room, as older kernels refuse submissions while completions overflow. Some kernels
+ * count a ring against `ulimit -l`, which may be 64 KiB, so it settles for the largest that fits.
+ */
+static void open_ring(struct io_uring *ring)
+{
+    int error = -ENOMEM;
+    for (unsigned room = 65536; error == -ENOMEM && room >= RING_ENTRIES; room /= 2) {
+        struct io_uring_params sizes = {.flags = IORING_SETUP_CQSIZE, .cq_entries = room};
+        error = io_uring_queue_init_params(RING_ENTRIES, ring, &sizes);
+    }
+    check(error, "io_uring_queue_init");
+}
+
 int main(int argc, char **argv)
 {
     struct server server = {.idle_time = parse_idle_time(argc, argv)};
     struct delayq_options options = {.flags = DELAYQ_SINGLE_THREAD | DELAYQ_LAZY_REARM};
     check(delayq_create(&server.queue, &options), "delayq_create");
-    /* Ample room, as older kernels refuse submissions while completions overflow. */
-    struct io_uring_params sizes = {.flags = IORING_SETUP_CQSIZE, .cq_entries = 65536};
-    check(io_uring_queue_init_params(256, &server.ring, &sizes), "io_uring_queue_init");
+    open_ring(&server.ring);
     server.timer = check(delayq_fd(server.queue), "delayq_fd");
     server.signals = open_stop_signals();
     server.listener = listen_on_loopback(0);

@@ -26,6 +26,13 @@ $(EXAMPLES): $(BUILD)/%: $(BUILD)/obj/%.o $(STATIC)
 	@mkdir -p $(@D)
 	$(call say,LD)$(LINK) $^ $(LIBS) -o $@
 
+ifneq ($(URING),0)
+$(BUILD)/tests/test_examples_echo: | $(BUILD)/tests/echo_counted_ring
+$(BUILD)/tests/echo_counted_ring: $(call objects,demo/echo_uring.c tests/support/counted_rings.c) $(STATIC)
+	@mkdir -p $(@D)
+	$(call say,LD)$(LINK) $^ $(WRAPS) $(LIBS) -o $@
+endif
+
 # The test of an example that was left out finds no program, and is skipped.
 $(WITH_EXAMPLES): $(BUILD)/demo/with_%: demo/with_%.c $(STATIC)
 	@mkdir -p $(@D) && rm -f $@

@@ -8,11 +8,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <time.h>
 #include <unistd.h>
 
+#define CAP_IPC_LOCK 14 /* musl has no <linux/capability.h>. */
 #define CROWD 5000
 #define NO_TIMEOUT DELAYQ_SEC(3600)
 #define ACCEPT_PAUSE DELAYQ_MS(100)
@@ -45,17 +47,28 @@ static void hang_up(struct client *client)
     client->fd = -1;
 }
 
-static void start_server(int64_t idle)
+/* Returns false if it exits without listening. */
+static bool try_start_server(const char *path, int64_t idle)
 {
     while (client_count > 0)
         hang_up(&clients[--client_count]);
     char command[64];
-    snprintf(command, sizeof(command), "%s %d", program(), (int)(idle / DELAYQ_MS(1)));
+    snprintf(command, sizeof(command), "%s %d", path, (int)(idle / DELAYQ_MS(1)));
     server = process_start(command);
     idle_time = idle;
+    struct pollfd output = {.fd = server.out, .events = POLLIN};
+    if (poll(&output, 1, PATIENCE / DELAYQ_MS(1)) == 1 && !(output.revents & POLLIN))
+        return false;
     const char *address = strstr(read_line(server.out), "127.0.0.1:");
     assert_non_null(address);
     port = address ? (uint16_t)strtol(strchr(address, ':') + 1, NULL, 10) : 0;
+    return true;
+}
+
+static void start_server(int64_t idle)
+{
+    if (!try_start_server(program(), idle))
+        fail_msg("%s", process_finish(&server).err);
 }
 
 /* Clients are still connected, so a sanitizer sees whether their memory is freed. */
@@ -336,4 +349,38 @@ TEST_BACKENDS(a_bad_idle_time_is_refused)
         assert_non_null(strstr(read_line(server.err), "usage"));
         assert_equal(process_finish(&server).status, 2);
     }
+}
+
+/* The limit covers all of a user's rings, and the kernel frees a closed one a little later. */
+static bool start_server_within_limit(void)
+{
+    struct rlimit before;
+    assert_ok(getrlimit(RLIMIT_MEMLOCK, &before));
+    struct rlimit limit = {before.rlim_max < 65536 ? before.rlim_max : 65536, before.rlim_max};
+    for (int64_t end = monotonic() + PATIENCE / 4; monotonic() < end; sleep_for(DELAYQ_MS(100))) {
+        assert_ok(setrlimit(RLIMIT_MEMLOCK, &limit));
+        bool started = try_start_server("tests/echo_counted_ring", NO_TIMEOUT);
+        assert_ok(setrlimit(RLIMIT_MEMLOCK, &before));
+        if (started)
+            return true;
+        assert_non_null(strstr(process_finish(&server).err, strerror(ENOMEM)));
+    }
+    return false;
+}
+
+TEST(the_ring_fits_in_64_kib_of_locked_memory_without_privilege)
+{
+    variant = DELAYQ_BACKEND_URING;
+    require_backend();
+    /* Root is exempt from the limit, unless the programs that it starts lack this capability. */
+    bool root = geteuid() == 0;
+    if (root && prctl(PR_CAPBSET_DROP, (long)CAP_IPC_LOCK, 0L, 0L, 0L) < 0)
+        skip_because("root cannot give up CAP_IPC_LOCK");
+    bool started = start_server_within_limit();
+    if (!started && !root)
+        skip_because("this user's other rings may have taken the 64 KiB");
+    assert_true(started);
+    for (int i = 0; i < 100; i++)
+        assert_true(is_served(add_client()));
+    assert_string_equal(stop_server(), "");
 }
