@@ -10,6 +10,7 @@
 #include <setjmp.h>
 #include <string.h>
 #include <ucontext.h>
+#include <unwind.h>
 
 /* These exist only under AddressSanitizer. */
 __attribute__((weak)) void __sanitizer_start_switch_fiber(void **, const void *, size_t);
@@ -24,6 +25,9 @@ static struct coroutine {
     size_t stack_size;
     void *shadow_stack;
     void (*start)(void);
+    uintptr_t first_frame;
+    struct _Unwind_Exception unwinding;
+    void (*finish)(void);
 } coroutines[MOST_THREADS + 1], *previous, *current;
 
 static void arrive(void)
@@ -37,6 +41,7 @@ static void enter(void)
 {
     _setjmp(current->beginning);
     arrive();
+    current->first_frame = (uintptr_t)__builtin_frame_address(0);
     current->start();
     __builtin_trap(); /* Also keeps this frame, which a tail call would give up. */
 }
@@ -70,4 +75,22 @@ void coroutine_switch(int from, int to)
         setcontext(&current->context);
     }
     arrive();
+}
+
+static _Unwind_Reason_Code stop_at_first_frame(int version, _Unwind_Action actions,
+                                               _Unwind_Exception_Class class,
+                                               struct _Unwind_Exception *exception,
+                                               struct _Unwind_Context *frame, void *arg)
+{
+    (void)version, (void)class, (void)exception, (void)arg;
+    if ((actions & _UA_END_OF_STACK) || _Unwind_GetCFA(frame) >= current->first_frame)
+        current->finish();
+    return _URC_NO_REASON;
+}
+
+_Noreturn void coroutine_unwind(void (*finish)(void))
+{
+    current->finish = finish;
+    _Unwind_ForcedUnwind(&current->unwinding, stop_at_first_frame, NULL);
+    __builtin_trap();
 }

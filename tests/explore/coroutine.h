@@ -5,5 +5,7 @@
 /* `start` must not return. */
 void coroutine_prepare(int number, void (*start)(void));
 void coroutine_switch(int from, int to);
+/* Runs the cleanups that -fexceptions has put in the current stack's frames, and then `finish`. */
+_Noreturn void coroutine_unwind(void (*finish)(void));
 
 #endif

@@ -1,9 +1,30 @@
 /* Where each item should be, and the promises checked against that. */
 #include "ledger.h"
 
-#include "queue/queue.h"
-
 struct ledger ledger;
+
+static int64_t earlier(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static int64_t later(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+int64_t after(int64_t time, int64_t span)
+{
+    return span == DELAYQ_NEVER ? span : time + span;
+}
+
+static int look_up(delayq_id id, struct delayq_item *item)
+{
+    set_unobserved(true);
+    int state = delayq_get(ledger.queue, id, item);
+    set_unobserved(false);
+    return state;
+}
 
 static bool is_manual(void)
 {
@@ -51,14 +72,14 @@ static int64_t noticed_by(void)
 void record_set(int item, int64_t from, int64_t delay)
 {
     struct entry *entry = &ledger.items[item];
-    const struct store *store = &ledger.queue->store;
-    REQUIRE(dq_store_has(store, entry->id), "an item that was set is not in the store");
+    struct delayq_item found;
+    REQUIRE(look_up(entry->id, &found) == 0, "an item that was set is not in the queue");
     entry->pending = true;
-    entry->deadline = dq_store_item(store, dq_slot_of(entry->id)).deadline;
+    entry->deadline = found.deadline;
     entry->sequence = ledger.sequence++;
     entry->set_at = kernel.monotonic;
-    REQUIRE(ledger.last_moved > 0 || (entry->deadline >= dq_sum(from, delay) &&
-                                      entry->deadline <= dq_sum(queue_now(), delay)),
+    REQUIRE(ledger.last_moved > 0 || (entry->deadline >= after(from, delay) &&
+                                      entry->deadline <= after(queue_now(), delay)),
             "a deadline is not the delay after its call");
 }
 
@@ -76,11 +97,11 @@ void record_delivered(int thread, const struct delayq_item *item)
     const struct entry *entry = item->data;
     REQUIRE(entry == head(), "an item left out of order");
     record_removed(item, NULL);
-    REQUIRE(item->deadline <= dq_max(queue_now(), ledger.highest), "an item left early");
+    REQUIRE(item->deadline <= later(queue_now(), ledger.highest), "an item left early");
     /* Calls take no virtual time, so nothing else excuses even a nanosecond. */
-    int64_t could_leave = dq_max(wake_for(item->deadline), entry->set_at);
-    int64_t could_take = dq_max(ledger.calls[thread].start, dq_max(last_stall(), noticed_by()));
-    REQUIRE(kernel.monotonic <= dq_max(could_leave, could_take), "an item left late");
+    int64_t could_leave = later(wake_for(item->deadline), entry->set_at);
+    int64_t could_take = later(ledger.calls[thread].start, later(last_stall(), noticed_by()));
+    REQUIRE(kernel.monotonic <= later(could_leave, could_take), "an item left late");
 }
 
 void check_timed_out(int thread)
@@ -89,7 +110,7 @@ void check_timed_out(int thread)
     int64_t timeout = end - ledger.calls[thread].start;
     REQUIRE(kernel.monotonic >= end, "a take timed out early");
     /* A stall may have come before the call could read the clock. */
-    REQUIRE(kernel.monotonic <= dq_max(end, last_stall() + timeout), "a take timed out late");
+    REQUIRE(kernel.monotonic <= later(end, last_stall() + timeout), "a take timed out late");
     REQUIRE(!is_finished(), "a take timed out on a finished queue");
     REQUIRE(head()->deadline > queue_now() || last_stall() == kernel.monotonic ||
                 ledger.last_moved > 0,
@@ -100,11 +121,14 @@ static void check_places(void)
 {
     size_t pending = 0;
     for (const struct entry *entry = ledger.items; entry < ledger.items + MOST_ITEMS; entry++) {
-        REQUIRE(dq_store_has(&ledger.queue->store, entry->id) == entry->pending,
+        struct delayq_item found;
+        REQUIRE(!entry->id || (look_up(entry->id, &found) == 0) == entry->pending,
                 "an item is in two places, or none");
         pending += entry->pending;
     }
-    REQUIRE(dq_pending(ledger.queue) == pending, "the counts do not add up");
+    set_unobserved(true);
+    REQUIRE(delayq_size(ledger.queue) == pending, "the counts do not add up");
+    set_unobserved(false);
 }
 
 static void check_waiters(int64_t wake)
@@ -116,11 +140,10 @@ static void check_waiters(int64_t wake)
             continue;
         REQUIRE(!(ledger.interrupted && ledger.calls[thread].has_token), "a token was ignored");
         REQUIRE(!is_finished(), "a taker sleeps on a finished queue");
-        first = dq_min(first, thread_wakes_at(thread));
+        first = earlier(first, thread_wakes_at(thread));
         count++;
     }
-    REQUIRE(ledger.queue->waiters.count == count, "the list of waiters is wrong");
-    REQUIRE(count == 0 || first <= dq_max(wake, noticed_by()), "no taker will wake for the head");
+    REQUIRE(count == 0 || first <= later(wake, noticed_by()), "no taker will wake for the head");
 }
 
 static void check_timer(int64_t wake)

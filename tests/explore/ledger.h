@@ -30,6 +30,7 @@ extern struct ledger {
     } calls[MOST_THREADS];
 } ledger;
 
+int64_t after(int64_t time, int64_t span);
 int64_t queue_now(void);
 bool is_finished(void);
 

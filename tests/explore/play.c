@@ -1,11 +1,12 @@
 /* Carries out a scenario's steps on the library, and enters each result in the ledger. */
 #include "ledger.h"
 #include "queue/consume.h"
-#include "queue/timer.h"
 
 #include <stdio.h>
 
 #define MOST_TAKEN 4
+/* Enough to make a lazy timer arm ahead of the head. */
+#define MANY_MOVES 32
 
 static const struct scenario *playing;
 static int last_thread;
@@ -119,7 +120,7 @@ static void carry_out(int thread, struct step step)
         break;
     case HASTEN:
         delayq_fd(ledger.queue);
-        for (int extra = MOST_EXACT_STEPS; extra >= 0; extra--)
+        for (int extra = MANY_MOVES; extra >= 0; extra--)
             set((struct step){RESCHEDULE, step.subject, step.ms + extra});
         break;
     case REMOVE:
@@ -212,9 +213,9 @@ const char *play(const struct scenario *scenario, const struct setting *setting,
     schedule.on_all_asleep = check_all_asleep;
     schedule.timer_slack = setting->timer_slack;
     const char *failure = schedule_run(&schedule);
-    if (!failure) {
-        delayq_get_stats(ledger.queue, stats);
-        delayq_destroy(ledger.queue);
-    }
-    return failure;
+    if (failure)
+        return failure;
+    delayq_get_stats(ledger.queue, stats);
+    delayq_destroy(ledger.queue);
+    return stats->waiting == 0 ? NULL : "a thread that has ended still counts as waiting";
 }

@@ -43,6 +43,7 @@ static struct run {
     int holder; /* Of the one mutex, or -1. */
     int points;
     int signals;
+    bool unobserved;
     int64_t last_stall;
     const char *failure;
 } run = {.current = OUTSIDE};
@@ -63,6 +64,7 @@ static void switch_to(int thread)
 _Noreturn void schedule_fail(const char *reason)
 {
     run.failure = reason;
+    run.unobserved = false;
     switch_to(OUTSIDE);
     abort();
 }
@@ -180,9 +182,19 @@ static void block(enum state state, int64_t until)
     thread->has_acted = state != SLEEPING && state != SPINNING;
 }
 
+static bool is_scheduled(void)
+{
+    return run.current != OUTSIDE && !run.unobserved;
+}
+
+void set_unobserved(bool unobserved)
+{
+    run.unobserved = unobserved;
+}
+
 static void before_kernel_call(bool reads_clock)
 {
-    if (run.current == OUTSIDE)
+    if (!is_scheduled())
         return;
     REQUIRE(reads_clock || run.holder == run.current, "a re-arm without the mutex");
     block(RUNNING, DELAYQ_NEVER);
@@ -263,7 +275,7 @@ int64_t last_stall(void)
 int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex)
 {
     (void)mutex;
-    if (run.current == OUTSIDE)
+    if (!is_scheduled())
         return 0;
     REQUIRE(run.holder != run.current, "a thread locks the mutex twice");
     block(LOCKING, DELAYQ_NEVER);
@@ -274,7 +286,7 @@ int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex)
 
 int __wrap_pthread_mutex_trylock(pthread_mutex_t *mutex)
 {
-    if (run.current != OUTSIDE && run.schedule->busy_mutex) {
+    if (is_scheduled() && run.schedule->busy_mutex) {
         /* Mostly refused again, so that the back-off sometimes runs to its end. */
         int choice = run.schedule->choose(self()->was_refused ? 4 : 2, self()->was_refused ? 4 : 1);
         self()->was_refused = choice > 0;
@@ -287,8 +299,9 @@ int __wrap_pthread_mutex_trylock(pthread_mutex_t *mutex)
 int __wrap_pthread_mutex_unlock(pthread_mutex_t *mutex)
 {
     (void)mutex;
-    if (run.current != OUTSIDE)
-        REQUIRE(run.holder == run.current, "a thread unlocks a mutex that it does not hold");
+    if (!is_scheduled())
+        return 0;
+    REQUIRE(run.holder == run.current, "a thread unlocks a mutex that it does not hold");
     self()->just_read_clock = false;
     run.holder = -1;
     return 0;
@@ -298,9 +311,12 @@ static void act_on_cancel(void)
 {
     if (!self()->cancelled)
         return;
-    /* pthread_cleanup_push is a setjmp in glibc, and the handler ends in __pthread_unwind_next. */
+    /*
+     * With -fexceptions, glibc leaves a pthread_cleanup_push handler for the unwinder to find.
+     * Without, it registers a setjmp, and the handler ends in __pthread_unwind_next.
+     */
     if (!self()->cleanup)
-        end_thread();
+        coroutine_unwind(end_thread);
     sigjmp_buf handler = {0};
     memcpy(handler, self()->cleanup->__cancel_jmp_buf, sizeof(self()->cleanup->__cancel_jmp_buf));
     siglongjmp(handler, 1);
@@ -344,6 +360,11 @@ void __wrap_pthread_testcancel(void)
     if (self()->just_read_clock && run.holder != run.current && !self()->missed_signal)
         block(SPINNING, (kernel.monotonic / TICK + 1) * TICK);
     self()->missed_signal = false;
+}
+
+int __wrap_sched_yield(void)
+{
+    return 0;
 }
 
 pthread_t __wrap_pthread_self(void)

@@ -34,6 +34,9 @@ const char *schedule_run(const struct schedule *schedule);
 _Noreturn void schedule_fail(const char *reason);
 #define REQUIRE(condition, reason) ((condition) ? (void)0 : schedule_fail(reason))
 
+/* While this is set, calls to the library go straight through, so that a check can make them. */
+void set_unobserved(bool unobserved);
+
 void thread_sleep(int64_t span);
 void thread_await_descriptor(bool edge_triggered);
 void thread_cancel(int thread);

@@ -15,6 +15,9 @@ void virtual_reset(void)
 
 int64_t virtual_now(clockid_t clock)
 {
+    if (clock == CLOCK_MONOTONIC_COARSE || clock == CLOCK_REALTIME_COARSE)
+        return kernel.monotonic - kernel.monotonic % KERNEL_TICK +
+               (clock == CLOCK_MONOTONIC_COARSE ? 0 : kernel.offset);
     return kernel.monotonic + (clock == CLOCK_MONOTONIC ? 0 : kernel.offset);
 }
 

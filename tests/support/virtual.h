@@ -6,6 +6,9 @@
 #include <stdbool.h>
 #include <time.h>
 
+/* The coarse clocks move in steps of this. */
+#define KERNEL_TICK DELAYQ_MS(4)
+
 extern struct virtual_kernel {
     int64_t monotonic;
     int64_t offset; /* Of BOOTTIME and REALTIME from that. */
@@ -27,8 +30,7 @@ void virtual_step(int64_t change);
 int64_t virtual_timer_end(void);
 
 int64_t nanoseconds_of(const struct timespec *time);
-/* The first multiple of `slack` that is not before a deadline, worked out apart from the library.
- */
+/* Rounds a deadline up to a multiple of `slack`, without the library's help. */
 int64_t on_grid(int64_t deadline, int64_t slack);
 
 #endif
