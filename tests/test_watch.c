@@ -58,6 +58,23 @@ static void drain(int fd)
         continue;
 }
 
+static long times_asleep(void)
+{
+    struct rusage usage;
+    assert_ok(getrusage(RUSAGE_THREAD, &usage));
+    return usage.ru_nvcsw;
+}
+
+/* A loop that is woken for nothing also returns 0, but spins until its timeout. */
+static void assert_sleeps(void)
+{
+    long before = times_asleep();
+    for (int turn = 0; times_asleep() == before; turn++) {
+        assert_true(turn < 100);
+        assert_equal(step_for(loop, DELAYQ_MS(5)), 0);
+    }
+}
+
 TEST_BACKENDS(a_watch_is_called_on_each_turn_while_ready_and_on_no_other)
 {
     start();
@@ -173,6 +190,52 @@ TEST_BACKENDS(unwatch_and_destroy_let_go_of_the_file)
     }
 }
 
+TEST_BACKENDS(an_unwatched_descriptor_wakes_nothing_and_can_be_watched_again)
+{
+    start();
+    int file = open("Makefile", O_RDONLY | O_CLOEXEC);
+    send_byte();
+    for (int round = 0; round < 4; round++) {
+        int fd = round % 2 ? file : pair[0];
+        struct seen seen = {0};
+        assert_ok(delayq_loop_watch(loop, fd, POLLIN, note, &seen));
+        assert_equal(delayq_loop_step(loop, 0), 1);
+        assert_ok(delayq_loop_unwatch(loop, fd));
+        assert_equal(delayq_loop_unwatch(loop, fd), -ENOENT);
+        assert_sleeps();
+        assert_equal(seen.calls, 1);
+    }
+    finish();
+    close(file);
+}
+
+TEST_BACKENDS(the_loops_own_descriptors_are_closed_on_exec_and_by_destroy)
+{
+    enum {
+        LIMIT = 64
+    };
+    int file = open("Makefile", O_RDONLY | O_CLOEXEC);
+    assert_true(delayq_fd(queue) >= 0);
+    int before[LIMIT];
+    for (int fd = 0; fd < LIMIT; fd++)
+        before[fd] = fcntl(fd, F_GETFD);
+    loop = make_loop(ignore_item, NULL);
+    assert_ok(delayq_loop_watch(loop, file, POLLIN, note, NULL));
+    int opened = 0;
+    for (int fd = 0; fd < LIMIT; fd++) {
+        if (fcntl(fd, F_GETFD) != before[fd]) {
+            assert_equal(fcntl(fd, F_GETFD), FD_CLOEXEC);
+            opened++;
+        }
+    }
+    /* The backend's, the one for stops, and on epoll the file's stand-in. */
+    assert_equal(opened, variant == DELAYQ_BACKEND_EPOLL ? 3 : 2);
+    delayq_loop_destroy(loop);
+    for (int fd = 0; fd < LIMIT; fd++)
+        assert_equal(fcntl(fd, F_GETFD), before[fd]);
+    close(file);
+}
+
 TEST_BACKENDS(a_descriptor_closed_too_soon_can_still_be_unwatched)
 {
     start();
@@ -240,13 +303,6 @@ TEST_BACKENDS(every_one_of_many_ready_descriptors_is_called_on_every_turn)
     finish();
 }
 
-static long times_asleep(void)
-{
-    struct rusage usage;
-    assert_ok(getrusage(RUSAGE_THREAD, &usage));
-    return usage.ru_nvcsw;
-}
-
 static void watch_full_half_closed_socket(struct seen *seen)
 {
     static const char filling[4096];
@@ -261,10 +317,7 @@ TEST_BACKENDS(a_full_half_closed_socket_lets_the_loop_sleep_until_it_drains)
     start();
     struct seen seen = {0};
     watch_full_half_closed_socket(&seen);
-    long before = times_asleep();
-    for (int turn = 0; turn < 5; turn++)
-        assert_equal(step_for(loop, DELAYQ_MS(10)), 0);
-    assert_true(times_asleep() > before);
+    assert_sleeps();
     drain(pair[1]);
     for (int turn = 0; turn < 3; turn++)
         assert_equal(delayq_loop_step(loop, 0), 1);

@@ -2,9 +2,11 @@
 #include "../platform.h"
 
 #include "backend.h"
+#include "table.h"
 
 #include <assert.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -12,75 +14,113 @@ static_assert(EPOLLIN == POLLIN && EPOLLOUT == POLLOUT && EPOLLERR == POLLERR &&
                   EPOLLHUP == POLLHUP,
               "hints pass epoll's bits on as poll's");
 
-struct epoll_backend {
-    struct backend base;
+/* epoll refuses files that are always ready, so it watches an eventfd that is always ready too. */
+struct stand_in {
+    bool exists;
     int fd;
 };
 
-static int epoll_fd(const struct backend *backend)
+struct epoll {
+    struct backend base;
+    int fd;
+    struct table found;     /* Of struct epoll_event, with room for every watch at once. */
+    struct table stand_ins; /* By the descriptor that each stands in for. */
+};
+
+static struct stand_in *stand_in_for(const struct epoll *epoll, int fd)
 {
-    return ((const struct epoll_backend *)backend)->fd;
+    struct stand_in *all = epoll->stand_ins.rows;
+    return fd < epoll->stand_ins.size && all[fd].exists ? &all[fd] : NULL;
 }
 
-static int control(struct backend *backend, int operation, const struct watch *watch)
+static void close_stand_in(struct epoll *epoll, int fd)
 {
-    struct epoll_event event = {.events = watch->events, .data.u64 = watch->tag};
-    return epoll_ctl(epoll_fd(backend), operation, watch->polled_fd, &event) < 0 ? -errno : 0;
+    struct stand_in *stand_in = stand_in_for(epoll, fd);
+    if (!stand_in)
+        return;
+    close(stand_in->fd);
+    stand_in->exists = false;
 }
 
-static void close_stand_in(const struct watch *watch)
+static int control(struct epoll *epoll, int operation, watch_tag tag, uint32_t events)
 {
-    if (watch->polled_fd != dq_tag_fd(watch->tag))
-        close(watch->polled_fd);
+    const struct stand_in *stand_in = stand_in_for(epoll, dq_tag_fd(tag));
+    int fd = stand_in ? stand_in->fd : dq_tag_fd(tag);
+    struct epoll_event event = {.events = events, .data.u64 = tag};
+    return epoll_ctl(epoll->fd, operation, fd, &event) < 0 ? -errno : 0;
 }
 
-static int add_watch(struct backend *backend, struct watch *watch)
+static int add_stand_in(struct epoll *epoll, watch_tag tag, uint32_t events)
 {
-    int error = control(backend, EPOLL_CTL_ADD, watch);
-    if (error != -EPERM)
-        return error;
-    /* epoll refuses files that are always ready. An eventfd that holds 1 is always ready too. */
-    watch->polled_fd = eventfd(1, EFD_CLOEXEC);
-    if (watch->polled_fd < 0)
-        return -errno;
-    error = control(backend, EPOLL_CTL_ADD, watch);
+    int fd = dq_tag_fd(tag);
+    int error = dq_table_make_room(&epoll->stand_ins, fd, sizeof(struct stand_in));
     if (error < 0)
-        close_stand_in(watch);
+        return error;
+    int always_ready = eventfd(1, EFD_CLOEXEC);
+    if (always_ready < 0)
+        return -errno;
+    struct stand_in *all = epoll->stand_ins.rows;
+    all[fd] = (struct stand_in){true, always_ready};
+    error = control(epoll, EPOLL_CTL_ADD, tag, events);
+    if (error < 0)
+        close_stand_in(epoll, fd);
     return error;
 }
 
-static int change_watch(struct backend *backend, const struct watch *watch)
+static int add_watch(struct backend *backend, watch_tag tag, uint32_t events)
 {
-    return control(backend, EPOLL_CTL_MOD, watch);
+    struct epoll *epoll = (struct epoll *)backend;
+    int error = dq_table_make_room(&epoll->found, dq_tag_fd(tag), sizeof(struct epoll_event));
+    if (error < 0)
+        return error;
+    error = control(epoll, EPOLL_CTL_ADD, tag, events);
+    return error == -EPERM ? add_stand_in(epoll, tag, events) : error;
 }
 
-static int remove_watch(struct backend *backend, const struct watch *watch)
+static int change_watch(struct backend *backend, watch_tag tag, uint32_t events)
 {
-    int error = control(backend, EPOLL_CTL_DEL, watch);
+    return control((struct epoll *)backend, EPOLL_CTL_MOD, tag, events);
+}
+
+static int remove_watch(struct backend *backend, watch_tag tag)
+{
+    struct epoll *epoll = (struct epoll *)backend;
+    int error = control(epoll, EPOLL_CTL_DEL, tag, 0);
     /* These two mean that it was closed too soon, which must not make the watch immortal. */
     if (error < 0 && error != -EBADF && error != -ENOENT)
         return error;
-    close_stand_in(watch);
+    close_stand_in(epoll, dq_tag_fd(tag));
     return 0;
 }
 
-static int wait_for_hints(struct backend *backend, struct watches *watches, int64_t timeout)
+static int wait_for_hints(struct backend *backend, int64_t timeout)
 {
+    struct epoll *epoll = (struct epoll *)backend;
     int milliseconds = -1;
     if (timeout != DELAYQ_NEVER)
         milliseconds = (int)((timeout + DELAYQ_MS(1) - 1) / DELAYQ_MS(1));
-    int count = epoll_wait(epoll_fd(backend), watches->hints, watches->size, milliseconds);
-    watches->hint_count = count < 0 ? 0 : count;
-    return count < 0 && errno != EINTR ? -errno : watches->hint_count;
+    int count = epoll_wait(epoll->fd, epoll->found.rows, epoll->found.size, milliseconds);
+    if (count > 0)
+        return count;
+    return count == 0 || errno == EINTR ? -ETIMEDOUT : -errno;
 }
 
-static void close_backend(struct backend *backend, const struct watches *watches)
+static struct hint get_hint(const struct backend *backend, int index)
 {
-    for (int fd = 0; fd < watches->size; fd++)
-        if (dq_watch_of_fd(watches, fd))
-            close_stand_in(&watches->by_fd[fd]);
-    close(epoll_fd(backend));
-    free(backend);
+    const struct epoll_event *found = ((const struct epoll *)backend)->found.rows;
+    return (struct hint){found[index].data.u64, found[index].events};
+}
+
+static void close_backend(struct backend *backend, bool inherited)
+{
+    (void)inherited;
+    struct epoll *epoll = (struct epoll *)backend;
+    for (int fd = 0; fd < epoll->stand_ins.size; fd++)
+        close_stand_in(epoll, fd);
+    close(epoll->fd);
+    free(epoll->stand_ins.rows);
+    free(epoll->found.rows);
+    free(epoll);
 }
 
 int dq_epoll_open(struct backend **backend)
@@ -88,21 +128,21 @@ int dq_epoll_open(struct backend **backend)
     int fd = epoll_create1(EPOLL_CLOEXEC);
     if (fd < 0)
         return -errno;
-    struct epoll_backend *made = malloc(sizeof(*made));
-    if (!made) {
+    struct epoll *epoll = malloc(sizeof(*epoll));
+    if (!epoll) {
         close(fd);
         return -ENOMEM;
     }
-    made->base = (struct backend){
-        .kind = DELAYQ_BACKEND_EPOLL,
-        .creator = getpid(),
-        .add = add_watch,
-        .change = change_watch,
-        .remove = remove_watch,
-        .wait = wait_for_hints,
-        .close = close_backend,
+    *epoll = (struct epoll){
+        .base.kind = DELAYQ_BACKEND_EPOLL,
+        .base.add = add_watch,
+        .base.change = change_watch,
+        .base.remove = remove_watch,
+        .base.wait = wait_for_hints,
+        .base.hint = get_hint,
+        .base.close = close_backend,
+        .fd = fd,
     };
-    made->fd = fd;
-    *backend = &made->base;
+    *backend = &epoll->base;
     return 0;
 }

@@ -5,6 +5,7 @@
 #include "../platform.h"
 
 #include "backend.h"
+#include "table.h"
 
 #if DELAYQ_URING
 #include <liburing.h>
@@ -14,14 +15,25 @@
 /* Completions are never dropped, waits take a timeout, and, as of Linux 5.13, polls can repeat. */
 #define NEEDED_FEATURES (IORING_FEAT_NODROP | IORING_FEAT_EXT_ARG | IORING_FEAT_RSRC_TAGS)
 
-struct uring_backend {
-    struct backend base;
-    struct io_uring ring;
+struct poll {
+    watch_tag tag; /* 0 if the descriptor is not watched. */
+    uint32_t events;
+    uint32_t seen; /* What the poll under way has reported so far. */
 };
 
-static struct io_uring *ring_of(struct backend *backend)
+struct uring {
+    struct backend base;
+    struct io_uring ring;
+    struct table polls; /* By descriptor. */
+    struct table hints; /* With room for every watch at once. */
+    int hint_count;
+};
+
+/* NULL if the watch has ended. */
+static struct poll *poll_of(const struct uring *uring, watch_tag tag)
 {
-    return &((struct uring_backend *)backend)->ring;
+    struct poll *polls = uring->polls.rows;
+    return tag != 0 && polls[dq_tag_fd(tag)].tag == tag ? &polls[dq_tag_fd(tag)] : NULL;
 }
 
 static int get_entry(struct io_uring *ring, struct io_uring_sqe **entry)
@@ -36,33 +48,28 @@ static int get_entry(struct io_uring *ring, struct io_uring_sqe **entry)
     return *entry ? 0 : -EAGAIN;
 }
 
-static int queue_poll(struct io_uring *ring, const struct watch *watch, bool multishot)
+static int queue_poll(struct io_uring *ring, watch_tag tag, uint32_t events, bool multishot)
 {
     struct io_uring_sqe *entry;
     int error = get_entry(ring, &entry);
     if (error < 0)
         return error;
     if (multishot)
-        io_uring_prep_poll_multishot(entry, watch->polled_fd, watch->events);
+        io_uring_prep_poll_multishot(entry, dq_tag_fd(tag), events);
     else
-        io_uring_prep_poll_add(entry, watch->polled_fd, watch->events);
-    entry->user_data = watch->tag;
+        io_uring_prep_poll_add(entry, dq_tag_fd(tag), events);
+    entry->user_data = tag;
     return 0;
-}
-
-static int add_watch(struct backend *backend, struct watch *watch)
-{
-    return queue_poll(ring_of(backend), watch, false);
 }
 
 /*
  * A poll keeps its file open, even past close. Once cancelled it completes as usual, so a watch
  * that still exists is polled again, for whatever events it has by then.
  */
-static int cancel_poll(struct backend *backend, const struct watch *watch)
+static int cancel_poll(struct io_uring *ring, watch_tag tag)
 {
     struct io_uring_sqe *entry;
-    int error = get_entry(ring_of(backend), &entry);
+    int error = get_entry(ring, &entry);
     if (error < 0)
         return error;
     /*
@@ -70,57 +77,91 @@ static int cancel_poll(struct backend *backend, const struct watch *watch)
      * helpers take tags as pointers, which may be too narrow.
      */
     io_uring_prep_rw(IORING_OP_ASYNC_CANCEL, entry, -1, NULL, 0, 0);
-    entry->addr = watch->tag;
+    entry->addr = tag;
     entry->user_data = 0;
     /* If this fails the entry stays queued, and goes in with the next wait. */
-    io_uring_submit(ring_of(backend));
+    io_uring_submit(ring);
     return 0;
 }
 
-/* Turns a completion into a hint. Returns the poll's own error, if it had one. */
-static int complete(struct backend *backend, struct watches *watches,
-                    const struct io_uring_cqe *completion)
+static int add_watch(struct backend *backend, watch_tag tag, uint32_t events)
 {
-    struct watch *watch = dq_watch_of_tag(watches, completion->user_data);
-    if (!watch)
+    struct uring *uring = (struct uring *)backend;
+    int fd = dq_tag_fd(tag);
+    int error = dq_table_make_room(&uring->polls, fd, sizeof(struct poll));
+    if (error == 0)
+        error = dq_table_make_room(&uring->hints, fd, sizeof(struct hint));
+    if (error == 0)
+        error = queue_poll(&uring->ring, tag, events, false);
+    if (error < 0)
+        return error;
+    struct poll *polls = uring->polls.rows;
+    polls[fd] = (struct poll){.tag = tag, .events = events};
+    return 0;
+}
+
+static int change_watch(struct backend *backend, watch_tag tag, uint32_t events)
+{
+    struct uring *uring = (struct uring *)backend;
+    int error = cancel_poll(&uring->ring, tag);
+    if (error == 0)
+        *poll_of(uring, tag) = (struct poll){.tag = tag, .events = events};
+    return error;
+}
+
+static int remove_watch(struct backend *backend, watch_tag tag)
+{
+    struct uring *uring = (struct uring *)backend;
+    int error = cancel_poll(&uring->ring, tag);
+    if (error == 0)
+        poll_of(uring, tag)->tag = 0;
+    return error;
+}
+
+/* Turns a completion into a hint. Returns the poll's own error, if it had one. */
+static int complete(struct uring *uring, const struct io_uring_cqe *completion)
+{
+    struct poll *poll = poll_of(uring, completion->user_data);
+    if (!poll)
         return 0;
     if (completion->res > 0)
-        watch->seen = (uint32_t)completion->res;
+        poll->seen = (uint32_t)completion->res;
     /* A multishot poll that sees a wanted event has done its job: see poll_again. */
     if (completion->flags & IORING_CQE_F_MORE)
-        return dq_watch_filter(watch, watch->seen) ? cancel_poll(backend, watch) : 0;
-    watches->hints[watches->hint_count++] = (struct epoll_event){watch->seen, {.u64 = watch->tag}};
-    watch->seen = 0;
+        return poll->seen & dq_with_errors(poll->events) ? cancel_poll(&uring->ring, poll->tag) : 0;
+    struct hint *hints = uring->hints.rows;
+    hints[uring->hint_count++] = (struct hint){poll->tag, poll->seen};
+    poll->seen = 0;
     /* The kernel also cancels the polls of a thread that exits. */
     return completion->res < 0 && completion->res != -ECANCELED ? completion->res : 0;
 }
 
-/* Returns how many completions it saw. Peeking also fetches those that overflowed the ring. */
-static int reap(struct backend *backend, struct watches *watches)
+/* Peeking also fetches the completions that overflowed the ring. */
+static int reap(struct uring *uring)
 {
     struct io_uring_cqe *completion;
-    int count = 0;
-    for (; io_uring_peek_cqe(ring_of(backend), &completion) == 0; count++) {
-        int error = complete(backend, watches, completion);
+    while (io_uring_peek_cqe(&uring->ring, &completion) == 0) {
+        int error = complete(uring, completion);
         /* A multishot poll will not repeat its news, so that is kept until it can be acted on. */
         if (error == 0 || !(completion->flags & IORING_CQE_F_MORE))
-            io_uring_cqe_seen(ring_of(backend), completion);
+            io_uring_cqe_seen(&uring->ring, completion);
         if (error < 0)
             return error;
     }
-    return count;
+    return 0;
 }
 
 /*
  * The kernel reports POLLRDHUP unasked, so a one-shot poll for POLLOUT on a full, half-closed
  * socket would complete at once on every turn. A multishot poll waits for a change instead.
  */
-static int poll_again(struct io_uring *ring, struct watches *watches)
+static int poll_again(struct uring *uring)
 {
-    for (; watches->hint_count > 0; watches->hint_count--) {
-        const struct epoll_event *hint = &watches->hints[watches->hint_count - 1];
-        const struct watch *watch = dq_watch_of_tag(watches, hint->data.u64);
-        int error = queue_poll(ring, watch, hint->events == POLLRDHUP);
+    const struct hint *hints = uring->hints.rows;
+    for (; uring->hint_count > 0; uring->hint_count--) {
+        struct hint hint = hints[uring->hint_count - 1];
+        uint32_t events = poll_of(uring, hint.tag)->events;
+        int error = queue_poll(&uring->ring, hint.tag, events, hint.events == POLLRDHUP);
         if (error < 0)
             return error;
     }
@@ -128,13 +169,14 @@ static int poll_again(struct io_uring *ring, struct watches *watches)
 }
 
 /* What is left is at most one hint for each descriptor, which is what the array has room for. */
-static void drop_ended_hints(struct watches *watches)
+static void drop_ended_hints(struct uring *uring)
 {
+    struct hint *hints = uring->hints.rows;
     int kept = 0;
-    for (int i = 0; i < watches->hint_count; i++)
-        if (dq_watch_of_tag(watches, watches->hints[i].data.u64))
-            watches->hints[kept++] = watches->hints[i];
-    watches->hint_count = kept;
+    for (int i = 0; i < uring->hint_count; i++)
+        if (poll_of(uring, hints[i].tag))
+            hints[kept++] = hints[i];
+    uring->hint_count = kept;
 }
 
 static int submit_and_wait(struct io_uring *ring, int64_t timeout)
@@ -150,56 +192,70 @@ static int submit_and_wait(struct io_uring *ring, int64_t timeout)
     return io_uring_wait_cqe_timeout(ring, &first, &span);
 }
 
-static int wait_for_hints(struct backend *backend, struct watches *watches, int64_t timeout)
+static int wait_for_hints(struct backend *backend, int64_t timeout)
 {
-    drop_ended_hints(watches);
+    struct uring *uring = (struct uring *)backend;
+    drop_ended_hints(uring);
     /* What completed since the last wait may no longer be true, so it is only asked again. */
-    int result = reap(backend, watches);
+    int result = reap(uring);
     if (result >= 0)
-        result = poll_again(ring_of(backend), watches);
+        result = poll_again(uring);
     if (result >= 0)
-        result = submit_and_wait(ring_of(backend), timeout);
+        result = submit_and_wait(&uring->ring, timeout);
     /* EBUSY asks for completions to be reaped. Entries that were not submitted stay queued. */
     if (result < 0 && result != -ETIME && result != -EINTR && result != -EBUSY)
         return result;
-    return reap(backend, watches);
+    bool woken = io_uring_cq_ready(&uring->ring) > 0;
+    result = reap(uring);
+    if (result < 0)
+        return result;
+    return uring->hint_count == 0 && !woken ? -ETIMEDOUT : uring->hint_count;
 }
 
-static void close_backend(struct backend *backend, const struct watches *watches)
+static struct hint get_hint(const struct backend *backend, int index)
 {
+    const struct hint *hints = ((const struct uring *)backend)->hints.rows;
+    return hints[index];
+}
+
+static void close_backend(struct backend *backend, bool inherited)
+{
+    struct uring *uring = (struct uring *)backend;
+    const struct poll *polls = uring->polls.rows;
     /* A closed ring lets go of files only later. */
-    if (!dq_is_inherited(backend))
-        for (int fd = 0; fd < watches->size; fd++)
-            if (dq_watch_of_fd(watches, fd))
-                cancel_poll(backend, &watches->by_fd[fd]);
-    io_uring_queue_exit(ring_of(backend));
-    free(backend);
+    for (int fd = 0; fd < uring->polls.size && !inherited; fd++)
+        if (polls[fd].tag != 0)
+            cancel_poll(&uring->ring, polls[fd].tag);
+    io_uring_queue_exit(&uring->ring);
+    free(uring->polls.rows);
+    free(uring->hints.rows);
+    free(uring);
 }
 
 int dq_uring_open(struct backend **backend)
 {
-    struct uring_backend *made = malloc(sizeof(*made));
-    if (!made)
+    struct uring *uring = malloc(sizeof(*uring));
+    if (!uring)
         return -ENOMEM;
-    int error = io_uring_queue_init(RING_ENTRIES, &made->ring, 0);
-    if (error == 0 && (made->ring.features & NEEDED_FEATURES) != NEEDED_FEATURES) {
-        io_uring_queue_exit(&made->ring);
+    *uring = (struct uring){
+        .base.kind = DELAYQ_BACKEND_URING,
+        .base.add = add_watch,
+        .base.change = change_watch,
+        .base.remove = remove_watch,
+        .base.wait = wait_for_hints,
+        .base.hint = get_hint,
+        .base.close = close_backend,
+    };
+    int error = io_uring_queue_init(RING_ENTRIES, &uring->ring, 0);
+    if (error == 0 && (uring->ring.features & NEEDED_FEATURES) != NEEDED_FEATURES) {
+        io_uring_queue_exit(&uring->ring);
         error = -ENOSYS;
     }
     if (error < 0) {
-        free(made);
+        free(uring);
         return error;
     }
-    made->base = (struct backend){
-        .kind = DELAYQ_BACKEND_URING,
-        .creator = getpid(),
-        .add = add_watch,
-        .change = cancel_poll,
-        .remove = cancel_poll,
-        .wait = wait_for_hints,
-        .close = close_backend,
-    };
-    *backend = &made->base;
+    *backend = &uring->base;
     return 0;
 }
 

@@ -4,6 +4,7 @@
 #include "../queue/clock.h"
 #include "../queue/consume.h"
 #include "backend.h"
+#include "table.h"
 
 #include <fcntl.h>
 #include <stdatomic.h>
@@ -14,29 +15,53 @@
 
 #define ITEMS_PER_TURN 64
 
+struct watch {
+    watch_tag tag; /* 0 if the descriptor is not watched. */
+    uint32_t events;
+    delayq_ready_fn *on_ready;
+    void *arg;
+};
+
 struct delayq_loop {
     delayq *queue;
     delayq_item_fn *on_due;
     void *arg;
     struct backend *backend;
-    struct watches watches; /* The timer and `stop_fd` are in it, with no callback. */
+    struct table watches; /* By descriptor. The timer and `stop_fd` are in it, with no callback. */
+    uint32_t generation;
+    pid_t creator;
     int stop_fd;
     atomic_uint stops_unread; /* Calls of delayq_loop_stop whose write has not been read. */
     bool stop_pending;        /* Read, and not yet answered by a return from delayq_loop_run. */
     bool turning;
 };
 
+/* Whether this is a child of fork, which shares every descriptor with its parent's loop. */
+static bool is_inherited(const delayq_loop *loop)
+{
+    return loop->creator != getpid();
+}
+
+/* NULL if there is none. Adding a watch may move it. */
+static struct watch *watch_of(const delayq_loop *loop, int fd)
+{
+    struct watch *watches = loop->watches.rows;
+    return fd < loop->watches.size && watches[fd].tag != 0 ? &watches[fd] : NULL;
+}
+
 static int add_watch(delayq_loop *loop, int fd, struct watch watch)
 {
-    int error = dq_watches_make_room(&loop->watches, fd);
+    int error = dq_table_make_room(&loop->watches, fd, sizeof(watch));
     if (error < 0)
         return error;
-    watch.tag = dq_watches_new_tag(&loop->watches, fd);
-    watch.polled_fd = fd;
-    error = loop->backend->add(loop->backend, &watch);
-    if (error == 0)
-        loop->watches.by_fd[fd] = watch;
-    return error;
+    loop->generation = loop->generation % UINT32_MAX + 1;
+    watch.tag = (watch_tag)loop->generation << 32 | (uint32_t)fd;
+    error = loop->backend->add(loop->backend, watch.tag, watch.events);
+    if (error < 0)
+        return error;
+    struct watch *watches = loop->watches.rows;
+    watches[fd] = watch;
+    return 0;
 }
 
 static int open_backend(struct backend **backend, enum delayq_backend kind)
@@ -70,7 +95,7 @@ int delayq_loop_create(delayq_loop **loop, delayq *queue, enum delayq_backend ba
     delayq_loop *made = malloc(sizeof(*made));
     if (!made)
         return -ENOMEM;
-    *made = (delayq_loop){.queue = queue, .on_due = on_due, .arg = arg};
+    *made = (delayq_loop){.queue = queue, .on_due = on_due, .arg = arg, .creator = getpid()};
     int error = set_up(made, backend);
     if (error < 0) {
         delayq_loop_destroy(made);
@@ -85,10 +110,10 @@ void delayq_loop_destroy(delayq_loop *loop)
     if (!loop)
         return;
     if (loop->backend)
-        loop->backend->close(loop->backend, &loop->watches);
+        loop->backend->close(loop->backend, is_inherited(loop));
     if (loop->stop_fd >= 0)
         close(loop->stop_fd);
-    dq_watches_release(&loop->watches);
+    free(loop->watches.rows);
     free(loop);
 }
 
@@ -102,7 +127,7 @@ int delayq_loop_watch(delayq_loop *loop, int fd, uint32_t events, delayq_ready_f
 {
     if (!loop || fd < 0 || !on_ready || events == 0 || (events & ~(uint32_t)(POLLIN | POLLOUT)))
         return -EINVAL;
-    struct watch *old = dq_watch_of_fd(&loop->watches, fd);
+    struct watch *old = watch_of(loop, fd);
     if (!old) {
         /* io_uring would report a bad descriptor only later. */
         int flags = fcntl(fd, F_GETFL);
@@ -114,10 +139,9 @@ int delayq_loop_watch(delayq_loop *loop, int fd, uint32_t events, delayq_ready_f
     if (!old->on_ready)
         return -EINVAL;
     /* It keeps its tag, or a watch that is replaced on every turn would never be called. */
-    struct watch changed = {old->tag, events, old->polled_fd, on_ready, arg, 0};
-    int error = events == old->events ? 0 : loop->backend->change(loop->backend, &changed);
+    int error = events == old->events ? 0 : loop->backend->change(loop->backend, old->tag, events);
     if (error == 0)
-        *old = changed;
+        *old = (struct watch){old->tag, events, on_ready, arg};
     return error;
 }
 
@@ -125,10 +149,10 @@ int delayq_loop_unwatch(delayq_loop *loop, int fd)
 {
     if (!loop || fd < 0)
         return -EINVAL;
-    struct watch *watch = dq_watch_of_fd(&loop->watches, fd);
+    struct watch *watch = watch_of(loop, fd);
     if (!watch || !watch->on_ready)
         return -ENOENT;
-    int error = loop->backend->remove(loop->backend, watch);
+    int error = loop->backend->remove(loop->backend, watch->tag);
     if (error == 0)
         watch->tag = 0;
     return error;
@@ -149,16 +173,18 @@ static int run_items(delayq_loop *loop)
     return ran;
 }
 
-static int run_watches(delayq_loop *loop)
+static int run_watches(delayq_loop *loop, int hint_count)
 {
     int ran = 0;
-    /* A callback may end any watch or move both arrays, so each hint is looked up afresh. */
-    for (int i = 0; i < loop->watches.hint_count; i++) {
-        struct epoll_event hint = loop->watches.hints[i];
-        const struct watch *watch = dq_watch_of_tag(&loop->watches, hint.data.u64);
-        uint32_t events = watch && watch->on_ready ? dq_watch_filter(watch, hint.events) : 0;
+    for (int i = 0; i < hint_count; i++) {
+        /* A callback may change or end any watch, so each is looked up afresh. */
+        struct hint hint = loop->backend->hint(loop->backend, i);
+        const struct watch *watch = watch_of(loop, dq_tag_fd(hint.tag));
+        if (!watch || watch->tag != hint.tag || !watch->on_ready)
+            continue;
+        uint32_t events = hint.events & dq_with_errors(watch->events);
         if (events != 0) {
-            watch->on_ready(dq_tag_fd(watch->tag), events, watch->arg);
+            watch->on_ready(dq_tag_fd(hint.tag), events, watch->arg);
             ran++;
         }
     }
@@ -190,12 +216,12 @@ static int turn(delayq_loop *loop, int64_t timeout)
         /* This fails if the timer could not be armed, and so would not end the wait. */
         int woken = delayq_fd(loop->queue);
         if (woken >= 0)
-            woken = loop->backend->wait(loop->backend, &loop->watches, timeout);
-        int ran = woken < 0 ? woken : run_items(loop);
+            woken = loop->backend->wait(loop->backend, timeout);
+        int ran = woken < 0 && woken != -ETIMEDOUT ? woken : run_items(loop);
         if (ran >= 0)
-            ran += run_watches(loop);
+            ran += run_watches(loop, woken);
         int stopped = read_stops(loop);
-        if (ran != 0 || stopped != 0 || woken == 0)
+        if (ran != 0 || stopped != 0 || woken == -ETIMEDOUT)
             return ran == 0 && stopped < 0 ? stopped : ran;
         /* Woken for nothing: by a lazy timer, say, or for an item that a taker got first. */
         if (end != DELAYQ_NEVER)
@@ -235,7 +261,7 @@ int delayq_loop_run(delayq_loop *loop)
 void delayq_loop_stop(delayq_loop *loop)
 {
     /* A child may get here unawares, through a signal handler that it inherited. */
-    if (!loop || dq_is_inherited(loop->backend))
+    if (!loop || is_inherited(loop))
         return;
     int saved_errno = errno;
     uint64_t one = 1;
