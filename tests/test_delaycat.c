@@ -1,6 +1,5 @@
 /* delaycat, end to end. */
-#include "support/loop.h"
-#include "support/process.h"
+#include "support/delaycat.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -10,23 +9,6 @@
 
 #define SCHEDULE BUILD_DIR "/tests/schedule.txt"
 #define MEBIBYTE (1 << 20)
-
-#define TEST_ALL_BACKENDS(name)                                                                    \
-    TEST_VARIANT(name, on_io_uring, DELAYQ_BACKEND_URING)                                          \
-    TEST_VARIANT(name, on_epoll, DELAYQ_BACKEND_EPOLL)                                             \
-    TEST_VARIANT(name, on_take, 3)                                                                 \
-    TEST_VARIANT(name, on_four_workers, 4)                                                         \
-    static void name(void)
-
-static struct process start(const char *arguments)
-{
-    const char *backends[] = {"auto", "io_uring", "epoll", "take", "take --workers 4"};
-    if (variant == DELAYQ_BACKEND_URING)
-        require_backend();
-    char command[512];
-    snprintf(command, sizeof(command), "delaycat --backend %s %s", backends[variant], arguments);
-    return process_start(command);
-}
 
 static struct outcome run(const char *arguments)
 {
@@ -42,13 +24,6 @@ static void save(const char *bytes, size_t length)
     assert_ok(fclose(file));
 }
 #define SAVE(literal) save(literal, sizeof(literal) - 1)
-
-static void type(const struct process *process, const char *text)
-{
-    assert_equal(write(process->in, text, strlen(text)), strlen(text));
-}
-
-#define assert_contains(text, part) assert_non_null(strstr(text, part))
 
 TEST_ALL_BACKENDS(the_trace_comes_out_as_its_stable_sort_and_nothing_is_early)
 {
@@ -100,6 +75,67 @@ TEST_ALL_BACKENDS(a_pipe_flows_while_open_and_delays_count_from_arrival)
     assert_ok(outcome.status);
 }
 
+TEST_ALL_BACKENDS(from_start_counts_a_pipes_delays_from_the_start)
+{
+    int64_t before_start = monotonic();
+    struct process process = start("--from-start --stats");
+    type(&process, "100ms a\n");
+    assert_string_equal(read_line(process.out), "a");
+    assert_true(monotonic() - before_start >= DELAYQ_MS(100));
+    /* Counted from their arrival, these would be on time. */
+    type(&process, "20ms d\n0 b\n10ms c\n");
+    struct outcome outcome = process_finish(&process);
+    assert_string_equal(outcome.out, "b\nc\nd\n");
+    assert_contains(outcome.err, " p50 ");
+    assert_true(strtod(strstr(outcome.err, " p50 ") + 5, NULL) >= 80e3);
+    assert_ok(outcome.status);
+}
+
+/* Runs the example in the man page that has `word` in it. A log's last line is 0.2 s in. */
+static void assert_example_replays(const char *word, const char *log, const char *sorted)
+{
+    char script[1024];
+    snprintf(script, sizeof(script),
+             "delaycat() { $EMULATOR " BUILD_DIR "/delaycat \"$@\"; }; exec 2>&1; eval \"$("
+             "awk '/^.EE/ && block ~ /%s/ { print block } { block = block $0 \"\\n\" } "
+             "/^.E[EX]/ { block = \"\" }' docs/man/delaycat.1 | sed -e 's/^[$] //; s/[\\]-/-/g' "
+             "-e \"s/[\\\\](aq/'/g\" -e 's/[\\]e/\\\\/g; s|app.log|" SCHEDULE "|')\"",
+             word);
+    save(log, strlen(log));
+    int64_t started = monotonic();
+    FILE *replay = popen(script, "r"); /* NOLINT(cert-env33-c) */
+    char printed[512] = "";
+    assert_true(fread(printed, 1, sizeof(printed) - 1, replay) > 0);
+    assert_string_equal(printed, sorted);
+    assert_ok(pclose(replay));
+    assert_true(monotonic() - started >= DELAYQ_MS(200));
+}
+
+TEST(the_man_pages_example_replays_a_log_of_seconds_since_1970)
+{
+    assert_example_replays("[$] awk", "1798192800.9 a %s\n1798192801.1 c\n1798192801 b\n",
+                           "1798192800.9 a %s\n1798192801 b\n1798192801.1 c\n");
+}
+
+TEST(the_man_pages_example_replays_a_log_of_dates)
+{
+    if (system("date -f /dev/null 2>/dev/null") != 0) /* NOLINT(cert-env33-c) */
+        skip_because("this is not GNU date");
+    assert_example_replays(
+        "[$] cut", "2026-12-25T23:59:59.9Z a\n2026-12-26T00:00:00.1Z c\n2026-12-26T00:00:00Z b\n",
+        "2026-12-25T23:59:59.9Z a\n2026-12-26T00:00:00Z b\n2026-12-26T00:00:00.1Z c\n");
+}
+
+TEST(a_log_of_seconds_since_1970_gets_one_warning_and_is_still_printed)
+{
+    SAVE("0 a\n1798192801 c\n1798192800 b\n");
+    struct outcome outcome = run("--speed 1e12 " SCHEDULE);
+    assert_string_equal(outcome.out, "a\nb\nc\n");
+    assert_contains(outcome.err, SCHEDULE ":2: warning: a delay of over 31 years");
+    assert_string_equal(strchr(outcome.err, '\n'), "\n");
+    assert_ok(outcome.status);
+}
+
 TEST_ALL_BACKENDS(ctrl_c_says_how_many_lines_were_pending)
 {
     struct process process = start("");
@@ -128,12 +164,13 @@ TEST_ALL_BACKENDS(no_input_is_no_error)
 
 TEST(bad_lines_are_named_and_the_rest_delivered)
 {
-    SAVE("delay text\n0 a\n\n0,5 x\n0 b\n300d too slow\n");
+    SAVE("delay text\n0 a\n\n0,5 x\n0 b\n300d too slow\n10:30 tea\n");
     struct outcome outcome = run("--speed 0.001 " SCHEDULE);
     assert_string_equal(outcome.out, "a\nb\n");
     assert_contains(outcome.err, SCHEDULE ":1: expected a delay");
     assert_contains(outcome.err, SCHEDULE ":4: comma");
     assert_contains(outcome.err, SCHEDULE ":6: delay is longer than 292 years");
+    assert_contains(outcome.err, SCHEDULE ":7: a date or time of day");
     assert_equal(outcome.status, 1);
 }
 

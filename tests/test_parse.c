@@ -92,3 +92,71 @@ TEST(a_bad_line_names_its_cause)
         assert_non_null(strstr(parsed.error, cases[i][1]));
     }
 }
+
+TEST(a_date_or_time_of_day_is_called_one)
+{
+    const char *lines[] = {
+        "2026-12-25 x",
+        "2026-12-25T10:00:00Z x",
+        "2026-12-25 10:00:00,123 x",
+        "2026/12/25 x",
+        "2026.12.25 x",
+        "20261225T100000 x",
+        "20261225100000 x",
+        "12/25/2026 x",
+        "25/12/26 x",
+        "25.12.2026 x",
+        "25-12-2026 x",
+        "12-25-2026 x",
+        "25-Dec-2026 x",
+        "[25/Dec/2026:10:00:00] x",
+        "Dec  5 10:00:00 x",
+        "December 25, 2026",
+        "Fri Dec 25 x",
+        "Fri 25 Dec x",
+        "Fri, 25 Dec x",
+        "10:30",
+        "9:05:59.5 x",
+        "[23:59:59] x",
+        "\"10:30\",x",
+        "5pm x",
+        "10.30AM x",
+    };
+    for (int i = 0; i < COUNT_OF(lines); i++) {
+        const char *error = parse(lines[i]).error;
+        if (!error || !strstr(error, "date or time of day"))
+            fail_msg("%s: %s", lines[i], error ? error : "accepted");
+    }
+}
+
+TEST(a_delay_that_may_be_a_time_is_kept_with_a_warning)
+{
+    const char *cases[][2] = {
+        {"1798192800 x", "1970"},
+        {"1798192800.25s x", "1970"},
+        {"1798192800250ms x", "1970"},
+        {"1e9", "1970"},
+        {"25 Dec 2026 x", "date"},
+        {"20261225 x", "date"},
+        {"5 pm x", "date"},
+        {"11 AM", "date"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        struct parsed parsed = parse(cases[i][0]);
+        assert_non_null(parsed.text);
+        assert_non_null(parsed.warning);
+        assert_non_null(strstr(parsed.warning, cases[i][1]));
+    }
+    assert_non_null(strstr(parse("1798192800250 x").error, "1970"));
+}
+
+TEST(an_ordinary_delay_gets_no_warning)
+{
+    const char *lines[] = {"999999999 x", "1798192800ns x", "20000d x",   "5 amber",
+                           "5s pm x",     "25 Dec x",       "20269999 x", "2026 1 2",
+                           "1 10:30 x",   "1 2026-12-25 x"};
+    for (int i = 0; i < COUNT_OF(lines); i++) {
+        assert_non_null(parse(lines[i]).text);
+        assert_null(parse(lines[i]).warning);
+    }
+}

@@ -5,7 +5,6 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -37,6 +36,14 @@ static void refuse(struct input *input, uint64_t line_number, const char *reason
     input->failed = true;
 }
 
+/* What is odd about one line of a log is odd about them all. */
+static void warn_once(struct input *input, const char *reason)
+{
+    if (!input->warned)
+        fprintf(stderr, "%s:%" PRIu64 ": warning: %s\n", input->name, input->line_number, reason);
+    input->warned = true;
+}
+
 static void accept_line(struct input *input, const char *start, size_t length)
 {
     struct parsed parsed = parse_line(start, length);
@@ -48,8 +55,11 @@ static void accept_line(struct input *input, const char *start, size_t length)
         refuse(input, input->line_number, parsed.error);
     if (parsed.error || !parsed.text)
         return;
+    if (parsed.warning)
+        warn_once(input, parsed.warning);
     struct line *line = or_exit(malloc(sizeof(*line) + parsed.length + 1));
-    line->time = (int64_t)ceill(exact);
+    line->time = (int64_t)exact;
+    line->time += (long double)line->time < exact; /* Rounds up, far faster than ceill. */
     line->order = input->line_number;
     line->length = parsed.length + 1;
     memcpy(line->text, parsed.text, parsed.length);
@@ -58,7 +68,7 @@ static void accept_line(struct input *input, const char *start, size_t length)
      * --speed can round different delays up to one nanosecond, where the queue goes by order of
      * offer. So lines are offered in order of how far below it they were.
      */
-    list_add(&input->arrived, (int64_t)((exact - ceill(exact)) * 0x1p62L), line);
+    list_add(&input->arrived, (int64_t)((exact - (long double)line->time) * 0x1p62L), line);
     input->accepted++;
 }
 
@@ -115,11 +125,12 @@ static void offer_arrived(struct input *input)
     list_sort(&input->arrived);
     delayq_lock(input->queue);
     int error = delayq_reserve(input->queue, delayq_size(input->queue) + input->arrived.count);
-    int64_t now = delayq_now(input->queue);
-    int64_t longest = DELAYQ_NEVER - 1 - now;
+    input->last_read = delayq_now(input->queue);
+    int64_t origin = input->from_start ? input->start : input->last_read;
+    int64_t longest = DELAYQ_NEVER - 1 - origin;
     for (size_t i = 0; i < input->arrived.count && error == 0; i++) {
         struct line *line = input->arrived.entries[i].line;
-        line->time = now + (line->time < longest ? line->time : longest);
+        line->time = origin + (line->time < longest ? line->time : longest);
         line->order = input->offered++;
         error = delayq_offer_at(input->queue, line->time, line, NULL);
     }

@@ -13,7 +13,11 @@ struct input {
     const char *name;
     long double speed;
     delayq *queue;
+    int64_t start;
+    int64_t last_read; /* When lines were last offered. */
+    bool from_start;   /* Delays count from `start`, not from `last_read`. */
     bool regular;
+    bool warned;
     bool failed;   /* Something was reported, and the exit status must say so. */
     bool skipping; /* In a line that was refused for its length. */
     char *buffer;

@@ -14,13 +14,17 @@ static int compare(const void *left, const void *right)
 {
     const struct entry *a = left;
     const struct entry *b = right;
-    if (a->key != b->key || !a->line)
+    if (a->key != b->key)
         return (a->key > b->key) - (a->key < b->key);
     return (a->line->order > b->line->order) - (a->line->order < b->line->order);
 }
 
 void list_sort(struct list *list)
 {
-    if (list->count > 1)
+    /* Most lists are in order already, and qsort does not notice. */
+    size_t next = 1;
+    while (next < list->count && compare(&list->entries[next - 1], &list->entries[next]) < 0)
+        next++;
+    if (next < list->count)
         qsort(list->entries, list->count, sizeof(*list->entries), compare);
 }

@@ -13,7 +13,7 @@ struct line {
     char text[]; /* Ends in '\n'. */
 };
 
-/* list_sort orders it by `key`, then by `order` where there are lines. */
+/* list_sort orders it by `key`, then by the lines' `order`. */
 struct list {
     struct entry {
         int64_t key;

@@ -1,4 +1,9 @@
-/* delaycat: prints each line when it is due. This file joins input to output, by each backend. */
+/*
+ * delaycat: prints each line when it is due. This file joins input to output, by each backend.
+ *
+ * A read waits until the lines that were due at the one before it are printed, so due lines cannot
+ * pile up. Waiting until none is due would never let a read in during a dense schedule.
+ */
 #include "input.h"
 #include "options.h"
 #include "output.h"
@@ -12,7 +17,8 @@
 
 static struct options options;
 static struct input input;
-static struct output output = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+static struct output output = {.mutex = PTHREAD_MUTEX_INITIALIZER,
+                               .flushed = PTHREAD_COND_INITIALIZER};
 static delayq *queue;
 static delayq_loop *loop;
 static atomic_size_t turns;
@@ -31,7 +37,7 @@ static void report_if_asked(void)
     struct delayq_stats stats;
     delayq_get_stats(queue, &stats);
     report(backend_names[loop ? (int)delayq_loop_backend(loop) : BACKEND_TAKE],
-           loop ? turns : stats.wakeups, stats.rearms, &output.lateness);
+           loop ? turns : stats.wakeups, stats.rearms, output.lateness);
 }
 
 static void *await_interrupt(void *signals)
@@ -71,8 +77,7 @@ static void *work(void *unused)
     struct delayq_item items[BATCH];
     int count;
     while ((count = delayq_take_many(queue, items, BATCH, DELAYQ_NEVER, NULL)) > 0) {
-        for (int i = 0; i < count; i++)
-            output_hold(&items[i], &output);
+        output_add(&output, items, (size_t)count);
         output_flush(&output);
     }
     return unused;
@@ -84,10 +89,11 @@ static void run_workers(void)
     int count = options.workers;
     for (int i = 0; i < count; i++)
         check(-pthread_create(&threads[i], NULL, work, NULL), "cannot start a worker");
-    /* The input may have been left non-blocking by whoever shares it. */
-    do
+    do {
+        /* The input may have been left non-blocking by whoever shares it. */
         poll(&(struct pollfd){.fd = input.fd, .events = POLLIN}, 1, -1);
-    while (input_read(&input));
+        output_await(&output, input.last_read);
+    } while (input_read(&input));
     for (int i = 0; i < count; i++)
         pthread_join(threads[i], NULL);
 }
@@ -95,8 +101,13 @@ static void run_workers(void)
 static void on_input(int fd, uint32_t events, void *arg)
 {
     (void)events;
-    if (!input_read(arg))
+    if (!output_is_behind(&output, input.last_read) && !input_read(arg))
         check(delayq_loop_unwatch(loop, fd), input.name);
+}
+
+static void on_due(const struct delayq_item *item, void *arg)
+{
+    output_add(arg, item, 1);
 }
 
 static void run_loop(void)
@@ -117,16 +128,19 @@ int main(int argc, char **argv)
     check(delayq_create(&queue, NULL), "cannot make the queue");
     input.queue = output.queue = queue;
     input.speed = options.speed;
-    output.keep_lateness = options.stats;
+    input.from_start = options.from_start && !input.regular;
+    if (options.stats)
+        output.lateness = or_exit(calloc(1, sizeof(*output.lateness)));
     if (options.backend != BACKEND_TAKE) {
         enum delayq_backend backend = (enum delayq_backend)options.backend;
-        int error = delayq_loop_create(&loop, queue, backend, output_hold, &output);
+        int error = delayq_loop_create(&loop, queue, backend, on_due, &output);
         if (error < 0)
             errx(EXIT_FAILURE, "backend %s is not available: %s", backend_names[options.backend],
                  strerror(-error));
     }
     catch_interrupts();
 
+    input.start = delayq_now(queue);
     if (loop)
         run_loop();
     else

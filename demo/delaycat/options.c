@@ -13,7 +13,8 @@
 const char *const backend_names[] = {"auto", "io_uring", "epoll", "take"};
 
 static const char help[] =
-    "Usage: delaycat [--backend NAME] [--workers N] [--speed X] [--stats] [FILE]\n"
+    "Usage: delaycat [--backend NAME] [--workers N] [--speed X] [--from-start]\n"
+    "                [--stats] [FILE]\n"
     "Print the TEXT of each `DELAY TEXT` line when it is due.\n"
     "\n"
     "DELAY is in seconds, or has a unit: ns, us, ms, s, m, h or d, as in 0.5 or 10ms.\n"
@@ -23,6 +24,7 @@ static const char help[] =
     "  --backend NAME  auto (the default), io_uring, epoll or take\n"
     "  --workers N     threads for --backend take, 1 (the default) to 1024\n"
     "  --speed X       divide every delay by X\n"
+    "  --from-start    count a pipe's delays from when delaycat starts\n"
     "  --stats         write counts and lateness to standard error at the end\n"
     "  --help          show this text\n"
     "  --version       show the version\n";
@@ -63,13 +65,10 @@ static _Noreturn void exit_after_printing(void)
 struct options parse_options(int argc, char **argv)
 {
     static const struct option known[] = {
-        {"backend", required_argument, NULL, 'b'},
-        {"workers", required_argument, NULL, 'w'},
-        {"speed", required_argument, NULL, 'x'},
-        {"stats", no_argument, NULL, 's'},
-        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'v'},
-        {0},
+        {"backend", required_argument, NULL, 'b'}, {"workers", required_argument, NULL, 'w'},
+        {"speed", required_argument, NULL, 'x'},   {"from-start", no_argument, NULL, 'f'},
+        {"stats", no_argument, NULL, 's'},         {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'v'},       {0},
     };
     struct options options = {.backend = DELAYQ_BACKEND_AUTO, .workers = 1, .speed = 1};
     for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
@@ -82,6 +81,9 @@ struct options parse_options(int argc, char **argv)
             break;
         case 'x':
             options.speed = parse_speed(optarg);
+            break;
+        case 'f':
+            options.from_start = true;
             break;
         case 's':
             options.stats = true;

@@ -15,6 +15,7 @@ struct options {
     int backend;
     int workers;
     long double speed;
+    bool from_start;
     bool stats;
     const char *path;
 };

@@ -1,31 +1,58 @@
 /* Prints delivered lines in the queue's order, whichever threads took them. */
 #include "output.h"
 
-#include <stdio.h>
+#include <limits.h>
+#include <poll.h>
+#include <string.h>
+#include <unistd.h>
 
-void output_hold(const struct delayq_item *item, void *arg)
+void output_add(struct output *output, const struct delayq_item *items, size_t count)
 {
-    struct output *output = arg;
     pthread_mutex_lock(&output->mutex);
-    list_add(&output->held, item->deadline, item->data);
+    for (size_t i = 0; i < count; i++)
+        list_add(&output->taken, items[i].deadline, items[i].data);
     pthread_mutex_unlock(&output->mutex);
 }
 
-static void print_held(struct output *output)
+/* Not stdio, which loses data if whoever shares the output has left it non-blocking. */
+static void write_all(const char *bytes, size_t length)
 {
-    list_sort(&output->held);
-    for (size_t i = 0; i < output->held.count; i++) {
-        struct line *line = output->held.entries[i].line;
-        if (output->keep_lateness)
-            list_add(&output->lateness, delayq_now(output->queue) - line->time, NULL);
-        if (fwrite(line->text, 1, line->length, stdout) != line->length)
+    for (size_t written = 0; written < length;) {
+        ssize_t count = write(STDOUT_FILENO, bytes + written, length - written);
+        if (count >= 0)
+            written += (size_t)count;
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){.fd = STDOUT_FILENO, .events = POLLOUT}, 1, -1);
+        else if (errno != EINTR)
             err(EXIT_FAILURE, "write error");
+    }
+}
+
+static void print_taken(struct output *output)
+{
+    /* A write of up to this size is not mixed with those of others to the same pipe. */
+    char buffer[PIPE_BUF];
+    size_t buffered = 0;
+    list_sort(&output->taken);
+    for (size_t i = 0; i < output->taken.count; i++) {
+        struct line *line = output->taken.entries[i].line;
+        if (buffered + line->length > sizeof(buffer)) {
+            write_all(buffer, buffered);
+            buffered = 0;
+        }
+        if (output->lateness)
+            lateness_add(output->lateness, delayq_now(output->queue) - line->time);
+        if (line->length > sizeof(buffer)) {
+            write_all(line->text, line->length);
+        } else {
+            memcpy(buffer + buffered, line->text, line->length);
+            buffered += line->length;
+        }
         free(line);
     }
-    if (fflush(stdout) != 0 || ferror(stdout))
-        err(EXIT_FAILURE, "write error");
-    output->printed += output->held.count;
-    output->held.count = 0;
+    write_all(buffer, buffered);
+    output->printed += output->taken.count;
+    output->taken.count = 0;
 }
 
 void output_flush(struct output *output)
@@ -34,15 +61,32 @@ void output_flush(struct output *output)
     pthread_mutex_lock(&output->mutex);
     delayq_get_stats(output->queue, &stats);
     /* Otherwise another worker has taken a line, perhaps an earlier one, and will flush. */
-    if (output->printed + output->held.count == (size_t)stats.delivered)
-        print_held(output);
+    if (output->printed + output->taken.count == (size_t)stats.delivered) {
+        print_taken(output);
+        pthread_cond_signal(&output->flushed);
+    }
+    pthread_mutex_unlock(&output->mutex);
+}
+
+bool output_is_behind(const struct output *output, int64_t time)
+{
+    struct delayq_item head;
+    return (output->taken.count > 0 && output->taken.entries[0].key <= time) ||
+           (delayq_peek(output->queue, &head) == 0 && head.deadline <= time);
+}
+
+void output_await(struct output *output, int64_t time)
+{
+    pthread_mutex_lock(&output->mutex);
+    while (output_is_behind(output, time))
+        pthread_cond_wait(&output->flushed, &output->mutex);
     pthread_mutex_unlock(&output->mutex);
 }
 
 void output_close(struct output *output)
 {
-    free(output->held.entries);
-    free(output->lateness.entries);
-    if (fclose(stdout) != 0)
+    free(output->taken.entries);
+    free(output->lateness);
+    if (close(STDOUT_FILENO) != 0)
         err(EXIT_FAILURE, "write error");
 }

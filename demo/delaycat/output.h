@@ -2,6 +2,7 @@
 #ifndef DELAYCAT_OUTPUT_H
 #define DELAYCAT_OUTPUT_H
 
+#include "lateness.h"
 #include "list.h"
 
 #include <delayq.h>
@@ -11,17 +12,24 @@
 
 struct output {
     pthread_mutex_t mutex; /* Guards the rest, and standard output. */
+    pthread_cond_t flushed;
     delayq *queue;
-    bool keep_lateness;
-    struct list held;
-    struct list lateness;
+    struct lateness *lateness; /* NULL without --stats. */
+    struct list taken;         /* Delivered, and not yet printed. */
     atomic_size_t printed;
 };
 
-/* A delayq_item_fn: keeps the line for the next output_flush. */
-void output_hold(const struct delayq_item *item, void *arg);
-/* Exits on a write error. */
+/* Keeps the items' lines for the next output_flush. */
+void output_add(struct output *output, const struct delayq_item *items, size_t count);
+/* Blocks while standard output is full, and exits on a write error. */
 void output_flush(struct output *output);
+
+/* Whether a line that was due by `time` is still to be printed. Needs the mutex if there are
+ * workers. */
+bool output_is_behind(const struct output *output, int64_t time);
+/* Waits until other threads have printed those lines. `time` must have come. */
+void output_await(struct output *output, int64_t time);
+
 void output_close(struct output *output);
 
 #endif

@@ -1,12 +1,20 @@
 /* Reads one line of a schedule. */
 #include "parse.h"
 
+#include <ctype.h>
 #include <delayq.h>
 #include <math.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/param.h>
+#include <time.h>
+
+#define TOO_FAR "delay is longer than 292 years"
+#define SEE_EXAMPLES "see EXAMPLES in delaycat(1) to replay a log"
+/* As a time since 1970 this is in 2001, and as a delay it is 31 years. */
+#define LEAST_TIMESTAMP DELAYQ_SEC(1000000000)
 
 static const struct {
     const char *name;
@@ -26,6 +34,13 @@ static const char *const spelled_units[] = {
     "nsec", "nanoseconds", "usec",    "µs",    "microseconds", "msec",   "milliseconds",
     "sec",  "secs",        "seconds", "min",   "mins",         "minute", "minutes",
     "hr",   "hrs",         "hour",    "hours", "day",          "days",
+};
+
+/* How dates and times of day begin, for strptime. "%M:%S" matches hours and minutes too. */
+static const char *const date_formats[] = {
+    "%Y-%m-%d", "%Y/%m/%d", "20%y.%m.%d", "%Y%m%dT",  "20%y%m%d%H%M%S", "%d/%m/%y", "%m/%d/%y",
+    "%d-%m-%y", "%m-%d-%y", "%d.%m.20%y", "%d/%b/%y", "%d-%b-%y",       "%b %d",    "%a %b %d",
+    "%a %d",    "%a, %d",   "%M:%S",      "%I%p",     "%I.%M%p",
 };
 
 static bool is_word(const char *word, const char *end, const char *name)
@@ -78,6 +93,37 @@ static bool starts_with_stray_unit(const char *text, const char *end)
     return unit_named(text, word_end) != 0;
 }
 
+/* How many bytes from `at` match `format`, or 0. */
+static size_t match_date(const char *at, const char *end, const char *format)
+{
+    char start[32] = "";
+    memcpy(start, at, MIN((size_t)(end - at), sizeof(start) - 1));
+    const char *rest = strptime(start, format, &(struct tm){0});
+    return rest ? (size_t)(rest - start) : 0;
+}
+
+/* For a line that has no good delay: a date is a better reason than any other. */
+static const char *date_or(const char *reason, const char *field, const char *end)
+{
+    field += strspn(field, "[(\"");
+    for (size_t i = 0; i < sizeof(date_formats) / sizeof(*date_formats); i++)
+        if (match_date(field, end, date_formats[i]) > 0)
+            return "a date or time of day is not a delay such as 90s: " SEE_EXAMPLES;
+    return reason;
+}
+
+/* "20261225 x", "25 Dec 2026 x" and "5 pm x" all start with a good delay. */
+static bool may_be_date(const char *field, const char *field_end, const char *end)
+{
+    if (field_end - field == 8)
+        return match_date(field, field_end, "20%y%m%d") == 8;
+    if (field_end - field > 2 || !isalpha((unsigned char)*skip_blanks(field_end)))
+        return false;
+    size_t hour = match_date(field, end, "%I %p");
+    return hour > 0 ? !isalnum((unsigned char)field[hour])
+                    : match_date(field, end, "%d %b 20%y") > 0;
+}
+
 static struct parsed parse_fields(const char *field, const char *end)
 {
     const char *field_end = skip_word(field, end);
@@ -103,8 +149,14 @@ static struct parsed parse_fields(const char *field, const char *end)
         return bad("ambiguous unit: join one to the number, as in 10ms, 5m or 2s");
     long double delay = roundl(number * (long double)unit);
     if (delay >= (long double)DELAYQ_NEVER)
-        return bad("delay is longer than 292 years");
-    return (struct parsed){.text = text, .length = (size_t)(end - text), .delay = (int64_t)delay};
+        return bad(suffix == field_end ? TOO_FAR ": if it is a time since 1970, " SEE_EXAMPLES
+                                       : TOO_FAR);
+    struct parsed parsed = {.text = text, .length = (size_t)(end - text), .delay = (int64_t)delay};
+    if (unit <= DELAYQ_SEC(1) && parsed.delay >= LEAST_TIMESTAMP)
+        parsed.warning = "a delay of over 31 years looks like seconds since 1970: " SEE_EXAMPLES;
+    else if (suffix == field_end && may_be_date(field, field_end, end))
+        parsed.warning = "this looks like a date or time of day, but is read as seconds to wait";
+    return parsed;
 }
 
 struct parsed parse_line(const char *line, size_t length)
@@ -122,5 +174,6 @@ struct parsed parse_line(const char *line, size_t length)
     const char *field = skip_blanks(line);
     if (field == end || *field == '#')
         return (struct parsed){0};
-    return parse_fields(field, end);
+    struct parsed parsed = parse_fields(field, end);
+    return parsed.error ? bad(date_or(parsed.error, field, end)) : parsed;
 }
