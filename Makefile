@@ -1,6 +1,6 @@
 # GNU make. Everything that it builds goes to $(BUILD).
 
-VERSION := 1.0.0
+VERSION := 1.1.0
 SONAME := libdelayq.so.$(firstword $(subst ., ,$(VERSION)))
 
 MAKEFLAGS += --no-print-directory

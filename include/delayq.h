@@ -21,6 +21,10 @@
 extern "C" {
 #endif
 
+#define DELAYQ_VERSION_MAJOR 1
+#define DELAYQ_VERSION_MINOR 1
+#define DELAYQ_VERSION_PATCH 0
+
 /* Plain products: the result must fit in int64_t, which holds 292 years. */
 /* clang-format off */
 #define DELAYQ_US(n) ((n) * INT64_C(1000))

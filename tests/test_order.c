@@ -1,5 +1,5 @@
 /* In what order and when items leave, and what their ids and deadlines mean. */
-#include "queue/queue.h"
+#include "queue/state.h"
 
 #include "support/check.h"
 
@@ -149,7 +149,6 @@ TEST(zero_made_up_and_departed_ids_name_nothing)
 static void fast_forward(uint64_t offers)
 {
     queue->store.added = offers;
-    queue->removed = offers - queue->delivered;
 }
 
 TEST(ids_stay_distinct_and_nonzero_as_the_counter_wraps)

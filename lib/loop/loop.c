@@ -1,8 +1,7 @@
 /* The public calls of the loop: watches, turns and stopping. */
 #include "../platform.h"
 
-#include "../queue/clock.h"
-#include "../queue/consume.h"
+#include "../queue/turn.h"
 #include "backend.h"
 #include "table.h"
 

@@ -1,7 +1,7 @@
 /* The public calls that add, move and remove one item. */
 #include "../platform.h"
 
-#include "queue.h"
+#include "call.h"
 
 /*
  * A change that needs no lock and no settling skips dq_enter and dq_leave. With the full form kept
@@ -11,7 +11,7 @@
 
 static inline bool needs_no_lock_or_settle(const delayq *queue)
 {
-    return queue->single_thread && !queue->unsettled;
+    return dq_lock_is_skipped(&queue->lock) && dq_is_settled(queue);
 }
 
 static inline bool can_leave_quietly(const delayq *queue, delayq_id id)
@@ -132,7 +132,6 @@ static inline int remove_item(delayq *queue, delayq_id id, struct delayq_item *i
     struct delayq_item found = dq_store_item(&queue->store, dq_slot_of(id));
     if (item)
         *item = found;
-    queue->removed++;
     dq_note_old_deadline(queue, found.deadline);
     dq_store_remove(&queue->store, dq_slot_of(id));
     return 0;

@@ -1,62 +1,45 @@
-/* The four clocks, and arithmetic on their nanoseconds. */
+/* The table of clocks, and what follows from it for sleeps and timers. */
 #include "../platform.h"
 
 #include "clock.h"
 
-int64_t dq_round_up(int64_t deadline, int64_t slack)
+static const struct clock_kind kinds[] = {
+    [DELAYQ_CLOCK_MONOTONIC] = {.id = CLOCK_MONOTONIC},
+    [DELAYQ_CLOCK_BOOTTIME] = {.id = CLOCK_BOOTTIME},
+    [DELAYQ_CLOCK_REALTIME] = {.id = CLOCK_REALTIME, .can_go_back = true},
+    [DELAYQ_CLOCK_MANUAL] = {.id = CLOCK_MONOTONIC, .is_manual = true},
+};
+
+int dq_clock_init(struct clock *clock, uint32_t kind)
 {
-    if (slack == 0 || deadline <= 0 || deadline == DELAYQ_NEVER)
-        return deadline;
-    return dq_min(dq_sum(deadline, slack - 1 - (deadline - 1) % slack), END_OF_TIME);
+    if (kind >= sizeof(kinds) / sizeof(*kinds))
+        return -EINVAL;
+    *clock = (struct clock){.kind = kinds[kind]};
+    return 0;
 }
 
-struct timespec dq_timespec(int64_t time)
+void dq_clock_advance(struct clock *clock, int64_t elapsed)
 {
-    /* Zero would disarm a timerfd, and a negative time is refused. */
-    time = dq_max(time, 1);
-    if (sizeof(time_t) < sizeof(int64_t))
-        time = dq_min(time, DELAYQ_SEC(INT32_MAX));
-    return (struct timespec){.tv_sec = (time_t)(time / DELAYQ_SEC(1)),
-                             .tv_nsec = (long)(time % DELAYQ_SEC(1))};
+    clock->manual_time = dq_min(dq_sum(clock->manual_time, elapsed), END_OF_TIME);
+    dq_clock_read(clock);
 }
 
-int64_t dq_now(clockid_t id)
+/* The kernel cannot wait for a manual clock. Instead, each delayq_advance asks again. */
+int64_t dq_clock_alarm(const struct clock *clock, int64_t time)
 {
-    struct timespec now = {0};
-    clock_gettime(id, &now);
-    return DELAYQ_SEC(now.tv_sec) + now.tv_nsec;
+    if (!clock->kind.is_manual)
+        return time;
+    return time <= clock->manual_time ? AT_ONCE : DELAYQ_NEVER;
 }
 
-int64_t dq_timeout_end(int64_t timeout)
+int64_t dq_clock_to_monotonic(struct clock *clock, int64_t time, int64_t now)
 {
-    if (timeout == 0 || timeout == DELAYQ_NEVER)
-        return timeout;
-    return dq_sum(dq_now(CLOCK_MONOTONIC), timeout);
+    if (clock->kind.id == CLOCK_MONOTONIC)
+        return time;
+    return dq_sum(now, dq_sum(time, -dq_clock_read(clock)));
 }
 
-struct clock dq_clock(enum delayq_clock kind)
+int64_t dq_clock_longest_sleep(const struct clock *clock)
 {
-    return (struct clock){.kind = kind, .passed = kind == DELAYQ_CLOCK_MANUAL ? 0 : AT_ONCE};
-}
-
-clockid_t dq_clock_id(const struct clock *clock)
-{
-    switch (clock->kind) {
-    case DELAYQ_CLOCK_BOOTTIME:
-        return CLOCK_BOOTTIME;
-    case DELAYQ_CLOCK_REALTIME:
-        return CLOCK_REALTIME;
-    default:
-        return CLOCK_MONOTONIC;
-    }
-}
-
-int64_t dq_clock_read(struct clock *clock)
-{
-    if (clock->kind == DELAYQ_CLOCK_MANUAL)
-        return clock->passed;
-    int64_t now = dq_now(dq_clock_id(clock));
-    if (clock->kind != DELAYQ_CLOCK_REALTIME)
-        clock->passed = now;
-    return now;
+    return clock->kind.id == CLOCK_MONOTONIC ? DELAYQ_NEVER : DELAYQ_SEC(1);
 }

@@ -1,53 +1,61 @@
-/* The four clocks, and arithmetic on their nanoseconds. */
+/* A queue's clock. No other file knows how the kinds differ. */
 #ifndef DQ_CLOCK_H
 #define DQ_CLOCK_H
 
-#include <delayq.h>
-#include <time.h>
+#include "times.h"
 
-/* A time that is past on every clock, whatever is done to the clock. */
-#define AT_ONCE INT64_MIN
-/* Clocks and wake-ups stop here, so that DELAYQ_NEVER never comes. */
-#define END_OF_TIME (DELAYQ_NEVER - 1)
-
-struct clock {
-    enum delayq_clock kind;
-    /*
-     * No reading will be earlier than this: the last one, except on the wall clock, which can go
-     * back and so keeps AT_ONCE.
-     */
-    int64_t passed;
+struct clock_kind {
+    clockid_t id; /* The system clock that its timerfd runs on. */
+    bool is_manual;
+    bool can_go_back;
 };
 
-static inline int64_t dq_min(int64_t a, int64_t b)
+struct clock {
+    struct clock_kind kind; /* Never changes. The queue's lock guards the rest. */
+    int64_t manual_time;
+    int64_t last_reading;
+};
+
+/* Fails with -EINVAL if there is no such kind. */
+int dq_clock_init(struct clock *clock, uint32_t kind);
+
+/* Whether reading it needs the queue's lock, and dq_clock_advance is allowed. */
+static inline bool dq_clock_is_manual(const struct clock *clock)
 {
-    return a < b ? a : b;
+    return clock->kind.is_manual;
 }
 
-static inline int64_t dq_max(int64_t a, int64_t b)
+void dq_clock_advance(struct clock *clock, int64_t elapsed);
+
+static inline int64_t dq_clock_time(const struct clock *clock)
 {
-    return a > b ? a : b;
+    return clock->kind.is_manual ? clock->manual_time : dq_now(clock->kind.id);
 }
 
-/* a + b, saturating. */
-static inline int64_t dq_sum(int64_t a, int64_t b)
+/* As dq_clock_time, and remembers the result. */
+static inline int64_t dq_clock_read(struct clock *clock)
 {
-    int64_t sum;
-    if (__builtin_add_overflow(a, b, &sum))
-        return b < 0 ? INT64_MIN : INT64_MAX;
-    return sum;
+    return clock->last_reading = dq_clock_time(clock);
 }
 
-int64_t dq_round_up(int64_t deadline, int64_t slack);
-struct timespec dq_timespec(int64_t time);
+/* A time that is certain to have come, known without a new reading. */
+static inline int64_t dq_clock_passed(const struct clock *clock)
+{
+    return clock->kind.can_go_back ? AT_ONCE : clock->last_reading;
+}
 
-int64_t dq_now(clockid_t id);
-/* The CLOCK_MONOTONIC time at which a wait of `timeout` ends. */
-int64_t dq_timeout_end(int64_t timeout);
+/* The latest time that may have come: a wall clock may have been anywhere, and then set back. */
+static inline int64_t dq_clock_may_have_passed(const struct clock *clock)
+{
+    return clock->kind.can_go_back ? END_OF_TIME : clock->last_reading;
+}
 
-struct clock dq_clock(enum delayq_clock kind);
-/* The system clock that its timers run on. */
-clockid_t dq_clock_id(const struct clock *clock);
-int64_t dq_clock_read(struct clock *clock);
+/* What to set a timer or a sleep for, so that it ends at `time`. */
+int64_t dq_clock_alarm(const struct clock *clock, int64_t time);
+
+/* When `time` will come on CLOCK_MONOTONIC, which reads `now`, unless the clock jumps meanwhile. */
+int64_t dq_clock_to_monotonic(struct clock *clock, int64_t time, int64_t now);
+/* How long a thread may sleep on CLOCK_MONOTONIC before it must look for such a jump. */
+int64_t dq_clock_longest_sleep(const struct clock *clock);
 
 #endif

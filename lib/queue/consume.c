@@ -1,21 +1,21 @@
 /* The public calls that deliver due items, by blocking or through the descriptor. */
 #include "../platform.h"
 
-#include "consume.h"
+#include "turn.h"
 
+#include "call.h"
 #include "park.h"
-#include "queue.h"
 
 /* Returns how many items it took, or -ESHUTDOWN. The caller notes their old deadlines. */
 static int deliver(delayq *queue, struct delayq_item *items, size_t max)
 {
     /* A backlog is due by the last reading, and needs no new one. */
-    int64_t now = queue->clock.passed;
+    int64_t now = dq_clock_passed(&queue->clock);
     bool fresh = false;
     int count = 0;
     struct node head;
     do {
-        head = dq_store_head(&queue->store);
+        head = dq_store_find_head(&queue->store);
         if (head.deadline > now && !fresh) {
             now = dq_clock_read(&queue->clock);
             fresh = true;
@@ -35,12 +35,6 @@ static bool is_raised(const struct delayq_token *token)
     return token && __atomic_load_n(&token->raised, __ATOMIC_RELAXED);
 }
 
-static bool has_timed_out(int64_t timeout_end)
-{
-    return timeout_end == 0 ||
-           (timeout_end != DELAYQ_NEVER && dq_now(CLOCK_MONOTONIC) >= timeout_end);
-}
-
 static int take(delayq *queue, struct delayq_item *items, size_t max, int64_t timeout_end,
                 const struct delayq_token *token)
 {
@@ -52,9 +46,9 @@ static int take(delayq *queue, struct delayq_item *items, size_t max, int64_t ti
             dq_note_old_deadline(queue, items[0].deadline);
         if (count != 0)
             return count;
-        if (has_timed_out(timeout_end))
+        if (dq_has_timed_out(timeout_end))
             return -ETIMEDOUT;
-        if (queue->single_thread || dq_in_batch(queue))
+        if (dq_lock_is_skipped(&queue->lock) || dq_in_batch(queue))
             return -EDEADLK;
         dq_park(queue, timeout_end, token);
     }
@@ -94,7 +88,7 @@ void delayq_interrupt(delayq *queue, struct delayq_token *token)
 /* For a caller that is about to rely on the timer, and so should hear if it cannot be armed. */
 static int settle_and_report(delayq *queue)
 {
-    return queue->unsettled && !dq_in_batch(queue) ? dq_settle(queue) : 0;
+    return !dq_is_settled(queue) && !dq_in_batch(queue) ? dq_settle(queue) : 0;
 }
 
 int delayq_fd(delayq *queue)
@@ -105,7 +99,7 @@ int delayq_fd(delayq *queue)
     int error = 0;
     if (!dq_timer_is_open(&queue->timer)) {
         error = dq_timer_open(&queue->timer, &queue->clock);
-        queue->unsettled = true;
+        dq_note_change(queue);
     }
     if (error == 0)
         error = settle_and_report(queue);
@@ -119,7 +113,7 @@ static int poll_items(delayq *queue, struct delayq_item *items, size_t max)
     int count = deliver(queue, items, max);
     if (count < 0 || (size_t)count < max) {
         dq_timer_acknowledge(&queue->timer, &queue->clock);
-        queue->unsettled = true;
+        dq_note_change(queue);
     }
     return count != 0 ? count : settle_and_report(queue);
 }
@@ -141,8 +135,8 @@ int dq_poll_before_rearm(delayq *queue, struct delayq_item *item)
     dq_enter(queue);
     int count = poll_items(queue, item, 1);
     /* The timer may be left early, but takers cannot wait to hear that this was the last item. */
-    if (queue->closed && dq_is_finished(queue, dq_store_head(&queue->store).deadline))
-        queue->unsettled = true;
+    if (queue->closed && dq_is_finished(queue, dq_store_find_head(&queue->store).deadline))
+        dq_note_change(queue);
     dq_leave(queue);
     return count;
 }

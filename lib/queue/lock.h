@@ -15,6 +15,7 @@ struct lock {
      */
     atomic_uintptr_t owner;
     unsigned depth; /* Of delayq_lock. */
+    bool skipped;   /* DELAYQ_SINGLE_THREAD: the mutex is not used. */
 };
 
 static inline void dq_relax(void)
@@ -36,8 +37,25 @@ void dq_lock_contend(struct lock *lock);
 
 static inline void dq_lock_acquire(struct lock *lock)
 {
-    if (!dq_lock_is_mine(lock) && pthread_mutex_trylock(&lock->mutex) != 0)
+    if (!lock->skipped && !dq_lock_is_mine(lock) && pthread_mutex_trylock(&lock->mutex) != 0)
         dq_lock_contend(lock);
+}
+
+/* Not while it is nested. */
+static inline void dq_lock_release(struct lock *lock)
+{
+    if (!lock->skipped)
+        pthread_mutex_unlock(&lock->mutex);
+}
+
+static inline bool dq_lock_is_skipped(const struct lock *lock)
+{
+    return lock->skipped;
+}
+
+static inline bool dq_lock_is_nested(const struct lock *lock)
+{
+    return lock->depth > 0;
 }
 
 static inline void dq_lock_nest(struct lock *lock)

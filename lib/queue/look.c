@@ -1,7 +1,7 @@
 /* The public calls that look at pending items, and delayq_clear, which is a walk over them. */
 #include "../platform.h"
 
-#include "queue.h"
+#include "call.h"
 
 static int copy_item(const delayq *queue, uint32_t slot, struct delayq_item *item)
 {
@@ -16,7 +16,7 @@ int delayq_peek(delayq *queue, struct delayq_item *item)
     if (!queue || !item)
         return -EINVAL;
     dq_enter(queue);
-    int result = copy_item(queue, dq_store_head(&queue->store).slot, item);
+    int result = copy_item(queue, dq_store_find_head(&queue->store).slot, item);
     dq_leave(queue);
     return result;
 }
@@ -36,7 +36,7 @@ size_t delayq_size(delayq *queue)
     if (!queue)
         return 0;
     dq_enter(queue);
-    size_t size = dq_pending(queue);
+    size_t size = dq_store_count(&queue->store);
     dq_leave(queue);
     return size;
 }
@@ -47,12 +47,9 @@ void delayq_foreach(delayq *queue, delayq_item_fn *visit, void *arg)
         return;
     delayq_lock(queue);
     queue->visiting++;
-    /* By index, and with the end read each time: `visit` may trim or reserve. */
-    for (uint32_t slot = 0; slot < queue->store.opened; slot++) {
-        if (dq_store_holds_item(&queue->store, slot)) {
-            struct delayq_item item = dq_store_item(&queue->store, slot);
-            visit(&item, arg);
-        }
+    for (uint32_t slot = 0; (slot = dq_store_next(&queue->store, slot)) != NO_SLOT; slot++) {
+        struct delayq_item item = dq_store_item(&queue->store, slot);
+        visit(&item, arg);
     }
     queue->visiting--;
     delayq_unlock(queue);

@@ -3,12 +3,9 @@
 
 #include "park.h"
 
-#include "queue.h"
+#include "call.h"
 
 #include <sys/prctl.h>
-
-/* Condition variables cannot follow a suspend or a step of the wall clock, so look this often. */
-#define LONGEST_BLIND_SLEEP DELAYQ_SEC(1)
 
 /*
  * A deputy already sleeps until the next deadline when the leader leaves with the head, which
@@ -16,12 +13,12 @@
  */
 static int64_t choose_alarm(delayq *queue)
 {
-    int64_t wake = dq_wake_time(queue, dq_store_head(&queue->store).deadline);
+    int64_t wake = dq_wake_time(queue, dq_store_find_head(&queue->store).deadline);
     if (wake == DELAYQ_NEVER || dq_waiters_need_leader(&queue->waiters, wake))
         return wake;
     if (!dq_waiters_need_deputy(&queue->waiters))
         return DELAYQ_NEVER;
-    int64_t next = dq_heap_second(&queue->store.heap, queue->store.slots);
+    int64_t next = dq_store_find_second(&queue->store);
     next = dq_round_up(next, queue->slack);
     /* Any closer, and the two would wake for one batch or spin side by side. `wake` is positive. */
     return next - wake > queue->waiters.spin ? next : DELAYQ_NEVER;
@@ -49,9 +46,9 @@ static struct plan make_plan(delayq *queue, int64_t alarm, int64_t timeout_end)
     int64_t now = dq_now(CLOCK_MONOTONIC);
     int64_t due = alarm;
     int64_t limit = timeout_end;
-    if (alarm != DELAYQ_NEVER && queue->clock.kind != DELAYQ_CLOCK_MONOTONIC) {
-        due = dq_sum(now, alarm - dq_clock_read(&queue->clock));
-        limit = dq_min(limit, now + LONGEST_BLIND_SLEEP);
+    if (alarm != DELAYQ_NEVER) {
+        due = dq_clock_to_monotonic(&queue->clock, alarm, now);
+        limit = dq_min(limit, dq_sum(now, dq_clock_longest_sleep(&queue->clock)));
     }
     int64_t spin_from = alarm == DELAYQ_NEVER ? alarm : dq_sum(due, -queue->waiters.spin);
     if (spin_from <= now)
@@ -74,7 +71,7 @@ static void unpark(struct parked *parked)
         queue->waiters.wakeups++;
     dq_waiters_leave(&queue->waiters, &parked->waiter);
     /* However the take ends, its settle hands leadership on. */
-    queue->unsettled = true;
+    dq_note_change(queue);
 }
 
 static void on_cancel(void *arg)
@@ -93,7 +90,7 @@ static void wait_as_planned(struct parked *parked, const struct plan *plan)
     waiter->spinning = plan->spin;
     pthread_cleanup_push(on_cancel, parked);
     if (plan->spin) {
-        pthread_mutex_unlock(mutex);
+        dq_lock_release(&parked->queue->lock);
         while (!atomic_load_explicit(&waiter->roused, memory_order_relaxed) &&
                dq_now(CLOCK_MONOTONIC) < plan->until) {
             pthread_testcancel();

@@ -1,7 +1,7 @@
 /* The public calls on a queue as a whole: its life cycle, lock, memory, clock and statistics. */
 #include "../platform.h"
 
-#include "queue.h"
+#include "call.h"
 
 #include <stdlib.h>
 
@@ -11,8 +11,7 @@ static bool are_valid(const struct delayq_options *options)
         if (options->reserved[i] != 0)
             return false;
     return (options->flags & ~(uint32_t)(DELAYQ_SINGLE_THREAD | DELAYQ_LAZY_REARM)) == 0 &&
-           options->clock <= DELAYQ_CLOCK_MANUAL && options->capacity <= CAPACITY_LIMIT &&
-           options->slack >= 0 && options->spin >= 0;
+           options->capacity <= CAPACITY_LIMIT && options->slack >= 0 && options->spin >= 0;
 }
 
 int delayq_create(delayq **queue, const struct delayq_options *options)
@@ -20,17 +19,17 @@ int delayq_create(delayq **queue, const struct delayq_options *options)
     static const struct delayq_options defaults;
     if (!options)
         options = &defaults;
-    if (!queue || !are_valid(options))
+    struct clock clock;
+    if (!queue || !are_valid(options) || dq_clock_init(&clock, options->clock) < 0)
         return -EINVAL;
     delayq *made = malloc(sizeof(*made));
     if (!made)
         return -ENOMEM;
     *made = (delayq){
         .lock.mutex = PTHREAD_MUTEX_INITIALIZER,
-        .single_thread = options->flags & DELAYQ_SINGLE_THREAD,
-        .new_matters_before = AT_ONCE,
-        .old_matters_until = AT_ONCE,
-        .clock = dq_clock(options->clock),
+        .lock.skipped = options->flags & DELAYQ_SINGLE_THREAD,
+        .settling = SETTLED,
+        .clock = clock,
         .store = dq_store(options->capacity ? (uint32_t)options->capacity : CAPACITY_LIMIT),
         .slack = options->slack,
         .timer = dq_timer(options->flags & DELAYQ_LAZY_REARM),
@@ -46,7 +45,7 @@ void delayq_close(delayq *queue)
         return;
     dq_enter(queue);
     queue->closed = true;
-    queue->unsettled = true;
+    dq_note_change(queue);
     dq_leave(queue);
 }
 
@@ -106,8 +105,8 @@ int64_t delayq_now(delayq *queue)
 {
     if (!queue)
         return -EINVAL;
-    if (queue->clock.kind != DELAYQ_CLOCK_MANUAL)
-        return dq_now(dq_clock_id(&queue->clock));
+    if (!dq_clock_is_manual(&queue->clock))
+        return dq_clock_time(&queue->clock);
     dq_enter(queue);
     int64_t now = dq_clock_read(&queue->clock);
     dq_leave(queue);
@@ -116,11 +115,11 @@ int64_t delayq_now(delayq *queue)
 
 int delayq_advance(delayq *queue, int64_t elapsed)
 {
-    if (!queue || queue->clock.kind != DELAYQ_CLOCK_MANUAL || elapsed < 0)
+    if (!queue || !dq_clock_is_manual(&queue->clock) || elapsed < 0)
         return -EINVAL;
     dq_enter(queue);
-    queue->clock.passed = dq_min(dq_sum(queue->clock.passed, elapsed), END_OF_TIME);
-    queue->unsettled = true;
+    dq_clock_advance(&queue->clock, elapsed);
+    dq_note_change(queue);
     dq_leave(queue);
     return 0;
 }
@@ -131,10 +130,10 @@ void delayq_get_stats(delayq *queue, struct delayq_stats *stats)
         return;
     dq_enter(queue);
     *stats = (struct delayq_stats){
-        .offered = queue->store.added,
+        .offered = dq_store_added(&queue->store),
         .delivered = queue->delivered,
-        .removed = queue->removed,
-        .pending = dq_pending(queue),
+        .removed = dq_store_added(&queue->store) - queue->delivered - dq_store_count(&queue->store),
+        .pending = dq_store_count(&queue->store),
         .waiting = queue->waiters.count,
         .wakeups = queue->waiters.wakeups,
         .rearms = queue->timer.rearms,
@@ -143,7 +142,10 @@ void delayq_get_stats(delayq *queue, struct delayq_stats *stats)
     dq_leave(queue);
 }
 
+#define QUOTE(number) #number
+#define DOTTED(major, minor, patch) QUOTE(major) "." QUOTE(minor) "." QUOTE(patch)
+
 const char *delayq_version(void)
 {
-    return DELAYQ_VERSION;
+    return DOTTED(DELAYQ_VERSION_MAJOR, DELAYQ_VERSION_MINOR, DELAYQ_VERSION_PATCH);
 }

@@ -13,7 +13,7 @@ struct timer dq_timer(bool lazy)
 
 int dq_timer_open(struct timer *timer, const struct clock *clock)
 {
-    timer->fd = timerfd_create(dq_clock_id(clock), TFD_NONBLOCK | TFD_CLOEXEC);
+    timer->fd = timerfd_create(clock->kind.id, TFD_NONBLOCK | TFD_CLOEXEC);
     return timer->fd < 0 ? -errno : 0;
 }
 
@@ -26,20 +26,12 @@ void dq_timer_close(struct timer *timer)
 
 static bool has_expired(const struct timer *timer, const struct clock *clock)
 {
-    return timer->armed <= clock->passed;
-}
-
-/* The wall clock may have reached the timer and then been set back. */
-static bool may_have_expired(const struct timer *timer, const struct clock *clock)
-{
-    if (clock->kind == DELAYQ_CLOCK_REALTIME)
-        return timer->armed != DELAYQ_NEVER;
-    return has_expired(timer, clock);
+    return timer->armed <= dq_clock_passed(clock);
 }
 
 void dq_timer_acknowledge(struct timer *timer, const struct clock *clock)
 {
-    if (may_have_expired(timer, clock))
+    if (timer->armed <= dq_clock_may_have_passed(clock))
         timer->spent = true;
 }
 
@@ -50,7 +42,7 @@ static bool is_armed_for(const struct timer *timer, int64_t wake)
 
 static bool has_come(struct clock *clock, int64_t time)
 {
-    return time <= clock->passed || time <= dq_clock_read(clock);
+    return time <= dq_clock_passed(clock) || time <= dq_clock_read(clock);
 }
 
 /* Every timerfd_settime clears readiness, so the library never has to read the descriptor. */

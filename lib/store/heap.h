@@ -6,23 +6,11 @@
 #ifndef DQ_HEAP_H
 #define DQ_HEAP_H
 
-#include <delayq.h>
-#include <stdalign.h>
-#include <stdbool.h>
+#include "slot.h"
 
 #define GROUP_SIZE 16
 #define DIRTY_LIMIT 32
-#define NO_SLOT ((UINT32_C(1) << 29) - 1)
 #define NO_GROUP UINT32_MAX
-/* With a deadline of DELAYQ_NEVER, this sorts a free slot after every item. */
-#define FREE_SEQUENCE UINT64_MAX
-
-struct slot {
-    alignas(16) int64_t deadline;
-    uint64_t sequence; /* Rises with each offer and reschedule, to break ties. */
-    delayq_id id;
-    void *data;
-};
 
 /* {DELAYQ_NEVER, NO_SLOT} where there is no item. */
 struct node {

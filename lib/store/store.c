@@ -111,6 +111,23 @@ void dq_store_trim(struct store *store)
             open_slot(store, slot);
 }
 
+/* Draining scrambles the free list. Starting over lets new items fill one group at a time. */
+void dq_store_start_over(struct store *store, uint32_t slot)
+{
+    if (dq_heap_is_winner(&store->heap, slot))
+        dq_heap_mark(&store->heap, store->slots, slot);
+    dq_heap_repair(&store->heap, store->slots);
+    store->opened = 0;
+    store->free = NO_SLOT;
+}
+
+uint32_t dq_store_next(const struct store *store, uint32_t slot)
+{
+    while (slot < store->opened && !dq_store_holds_item(store, slot))
+        slot++;
+    return slot < store->opened ? slot : NO_SLOT;
+}
+
 size_t dq_store_bytes(const struct store *store)
 {
     return slot_bytes(store->heap.groups) + dq_heap_bytes(store->heap.groups);

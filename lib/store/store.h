@@ -19,6 +19,7 @@ struct store {
     uint32_t opened;    /* Slots initialised so far, in whole groups. The rest are untouched. */
     uint32_t free;      /* A list of the opened, empty slots whose index is below `capacity`. */
     uint32_t capacity;
+    uint32_t count;
     uint64_t added;
     uint64_t sequence;
     struct heap heap;
@@ -31,6 +32,8 @@ void dq_store_release(struct store *store);
 /* Fills the free list, which must be empty. Fails with -ENOSPC or -ENOMEM. */
 int dq_store_open_group(struct store *store);
 int dq_store_reserve(struct store *store, size_t count);
+/* Call it when the last item has left `slot`. */
+void dq_store_start_over(struct store *store, uint32_t slot);
 void dq_store_trim(struct store *store);
 size_t dq_store_bytes(const struct store *store);
 
@@ -60,15 +63,28 @@ static inline struct delayq_item dq_store_item(const struct store *store, uint32
     return (struct delayq_item){.data = from->data, .id = from->id, .deadline = from->deadline};
 }
 
-static inline struct node dq_store_head(struct store *store)
+static inline uint32_t dq_store_count(const struct store *store)
 {
-    struct node head = dq_heap_first(&store->heap, store->slots);
-    /* Draining scrambles the free list. Starting over lets new items fill one group at a time. */
-    if (head.slot == NO_SLOT && store->opened > GROUP_SIZE) {
-        store->opened = 0;
-        store->free = NO_SLOT;
-    }
-    return head;
+    return store->count;
+}
+
+static inline uint64_t dq_store_added(const struct store *store)
+{
+    return store->added;
+}
+
+/* The first slot from `slot` on that has an item, or NO_SLOT. */
+uint32_t dq_store_next(const struct store *store, uint32_t slot);
+
+static inline struct node dq_store_find_head(struct store *store)
+{
+    return dq_heap_first(&store->heap, store->slots);
+}
+
+/* The deadline that would come first without the head, which must exist. */
+static inline int64_t dq_store_find_second(struct store *store)
+{
+    return dq_heap_second(&store->heap, store->slots);
 }
 
 /* Needs a free slot. `id` may be NULL. */
@@ -78,6 +94,7 @@ static inline void dq_store_add(struct store *store, int64_t deadline, void *dat
     delayq_id new_id = store->added++ << ID_COUNT_SHIFT | ID_NONZERO | slot;
     store->free = (uint32_t)store->slots[slot].id;
     store->slots[slot] = (struct slot){deadline, store->sequence++, new_id, data};
+    store->count++;
     if (id)
         *id = new_id;
     if (dq_heap_may_win(&store->heap, slot, deadline))
@@ -101,7 +118,9 @@ static inline void dq_store_free_slot(struct store *store, uint32_t slot)
 static inline void dq_store_remove(struct store *store, uint32_t slot)
 {
     dq_store_free_slot(store, slot);
-    if (dq_heap_is_winner(&store->heap, slot))
+    if (--store->count == 0 && store->opened > GROUP_SIZE)
+        dq_store_start_over(store, slot);
+    else if (dq_heap_is_winner(&store->heap, slot))
         dq_heap_mark(&store->heap, store->slots, slot);
 }
 

@@ -1,6 +1,6 @@
 /* Carries out a scenario's steps on the library, and enters each result in the ledger. */
 #include "ledger.h"
-#include "queue/consume.h"
+#include "queue/turn.h"
 
 #include <stdio.h>
 

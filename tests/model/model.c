@@ -1,7 +1,7 @@
 /* Runs calls on a queue and on a sorted list side by side, in virtual time. */
 #include "model.h"
 
-#include "queue/queue.h"
+#include "queue/state.h"
 #include "support/random.h"
 #include "support/virtual.h"
 
@@ -179,7 +179,7 @@ static void look(void)
     EXPECT(model.count == 0 || are_same(item, sorted[0]));
     struct store *store = &model.queue->store;
     if (model.count > 0)
-        EXPECT(dq_heap_second(&store->heap, store->slots) ==
+        EXPECT(dq_store_find_second(store) ==
                (model.count > 1 ? sorted[1].deadline : DELAYQ_NEVER));
 }
 
@@ -278,7 +278,7 @@ static void start(void)
     virtual_reset();
     EXPECT(delayq_create(&model.queue, &model.options) == 0);
     /* Ids wrap within the first few hundred offers. */
-    model.queue->store.added = model.queue->removed = UINT64_MAX - (uint64_t)next_byte();
+    model.queue->store.added = UINT64_MAX - (uint64_t)next_byte();
     if (next_byte() % 4 != 0)
         read_descriptor();
 }

@@ -1,8 +1,8 @@
-/* The one call that the loop needs beyond the public ones. */
-#ifndef DQ_CONSUME_H
-#define DQ_CONSUME_H
+/* All that the loop uses of the queue, beyond the public calls. */
+#ifndef DQ_TURN_H
+#define DQ_TURN_H
 
-#include <delayq.h>
+#include "times.h"
 
 /*
  * As delayq_poll for one item, but leaves re-arming to the poll that finds none. The caller must

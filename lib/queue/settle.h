@@ -1,0 +1,54 @@
+/*
+ * To settle is to make the timerfd and the blocked threads agree with the store. A call notes each
+ * change here, and settles before it unlocks if a change could matter. Most cannot: each settle
+ * records two thresholds, and comparing a deadline with those is cheaper than finding the head.
+ */
+#ifndef DQ_SETTLE_H
+#define DQ_SETTLE_H
+
+#include "state.h"
+
+#define SETTLED ((struct settling){.new_matters_before = AT_ONCE, .old_matters_until = AT_ONCE})
+
+/* When consumers must wake for a head at `deadline`. */
+int64_t dq_wake_time(const delayq *queue, int64_t deadline);
+
+/* If the timer cannot be armed the queue stays unsettled, so that the next call tries again. */
+int dq_settle(delayq *queue);
+
+static inline bool dq_is_settled(const delayq *queue)
+{
+    return !queue->settling.needed;
+}
+
+/* Whether a timer or a thread would sleep through an item that is given this deadline. */
+static inline bool dq_new_matters(const delayq *queue, int64_t deadline)
+{
+    return deadline < queue->settling.new_matters_before;
+}
+
+/* Whether anything depends on an item that has this deadline staying where it is. */
+static inline bool dq_old_matters(const delayq *queue, int64_t deadline)
+{
+    return deadline <= queue->settling.old_matters_until;
+}
+
+/* For a change that always matters. */
+static inline void dq_note_change(delayq *queue)
+{
+    queue->settling.needed = true;
+}
+
+static inline void dq_note_new_deadline(delayq *queue, int64_t deadline)
+{
+    if (dq_new_matters(queue, deadline))
+        dq_note_change(queue);
+}
+
+static inline void dq_note_old_deadline(delayq *queue, int64_t deadline)
+{
+    if (dq_old_matters(queue, deadline))
+        dq_note_change(queue);
+}
+
+#endif

@@ -1,0 +1,34 @@
+/* Nanosecond times: rounding, conversion and timeouts. */
+#include "../platform.h"
+
+#include "times.h"
+
+int64_t dq_round_up(int64_t deadline, int64_t slack)
+{
+    if (slack == 0 || deadline <= 0 || deadline == DELAYQ_NEVER)
+        return deadline;
+    return dq_min(dq_sum(deadline, slack - 1 - (deadline - 1) % slack), END_OF_TIME);
+}
+
+struct timespec dq_timespec(int64_t time)
+{
+    /* Zero would disarm a timerfd, and a negative time is refused. */
+    time = dq_max(time, 1);
+    if (sizeof(time_t) < sizeof(int64_t))
+        time = dq_min(time, DELAYQ_SEC(INT32_MAX));
+    return (struct timespec){.tv_sec = (time_t)(time / DELAYQ_SEC(1)),
+                             .tv_nsec = (long)(time % DELAYQ_SEC(1))};
+}
+
+int64_t dq_timeout_end(int64_t timeout)
+{
+    if (timeout == 0 || timeout == DELAYQ_NEVER)
+        return timeout;
+    return dq_sum(dq_now(CLOCK_MONOTONIC), timeout);
+}
+
+bool dq_has_timed_out(int64_t timeout_end)
+{
+    return timeout_end == 0 ||
+           (timeout_end != DELAYQ_NEVER && dq_now(CLOCK_MONOTONIC) >= timeout_end);
+}
