@@ -1,7 +1,8 @@
 /* The timerfd, on the real kernel. */
-#include "support/check.h"
+#include "support/loop.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
@@ -30,6 +31,36 @@ TEST(the_descriptor_is_made_once_non_blocking_and_close_on_exec)
     assert_true(fcntl(fd, F_GETFL) & O_NONBLOCK);
     assert_equal(fcntl(fd, F_GETFD), FD_CLOEXEC);
     assert_false(is_readable(fd, 0));
+}
+
+static void ignore_readiness(int fd, uint32_t events, void *arg)
+{
+    (void)fd;
+    (void)events;
+    (void)arg;
+}
+
+TEST_BACKENDS(every_descriptor_of_a_loop_is_close_on_exec)
+{
+    require_backend();
+    REMAKE();
+    /* On epoll, a regular file needs one more descriptor. */
+    FILE *file = tmpfile();
+    bool was_open[256];
+    for (int fd = 0; fd < COUNT_OF(was_open); fd++)
+        was_open[fd] = fcntl(fd, F_GETFD) >= 0;
+    delayq_loop *loop = make_loop(ignore_item, NULL);
+    assert_ok(delayq_loop_watch(loop, fileno(file), POLLIN, ignore_readiness, NULL));
+    int made = 0;
+    for (int fd = 0; fd < COUNT_OF(was_open); fd++) {
+        if (!was_open[fd] && fcntl(fd, F_GETFD) >= 0) {
+            assert_equal(fcntl(fd, F_GETFD), FD_CLOEXEC);
+            made++;
+        }
+    }
+    assert_true(made >= 3);
+    delayq_loop_destroy(loop);
+    fclose(file);
 }
 
 TEST(it_is_readable_exactly_while_an_item_is_due)

@@ -82,6 +82,13 @@ delayq_id offer_at(int64_t deadline, int number)
     return id;
 }
 
+int64_t deadline_of(delayq_id id)
+{
+    struct delayq_item item;
+    assert_ok(delayq_get(queue, id, &item));
+    return item.deadline;
+}
+
 void advance(int64_t elapsed)
 {
     assert_ok(delayq_advance(queue, elapsed));
@@ -127,11 +134,7 @@ bool is_readable(int fd, int64_t within)
 
 void await_waiters(int count)
 {
-    int64_t end = monotonic() + PATIENCE;
-    while (stats().waiting != (uint64_t)count) {
-        assert_true(monotonic() < end);
-        sleep_for(DELAYQ_US(100));
-    }
+    AWAIT(stats().waiting == (uint64_t)count);
 }
 
 pthread_t start_thread(void *(*run)(void *), void *arg)
@@ -165,8 +168,7 @@ void start_taker(struct taker *taker)
 {
     uint64_t before = stats().waiting;
     taker->thread = start_thread(take_one, taker);
-    while (stats().waiting == before && !taker->done)
-        sleep_for(DELAYQ_US(100));
+    AWAIT(stats().waiting != before || taker->done);
 }
 
 int join_taker(struct taker *taker)

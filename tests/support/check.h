@@ -16,8 +16,11 @@
 #include <stdbool.h>
 
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof(*(array))))
-/* How long a test waits for what should happen at once. */
-#define PATIENCE DELAYQ_SEC(20)
+/* How long a test waits for what should happen at once. Mutants are given less. */
+#ifndef PATIENCE_SECONDS
+#define PATIENCE_SECONDS 20
+#endif
+#define PATIENCE DELAYQ_SEC(PATIENCE_SECONDS)
 
 #define assert_equal(a, b) assert_int_equal((int64_t)(a), (int64_t)(b))
 #define assert_ok(result) assert_equal(result, 0)
@@ -51,6 +54,8 @@ void remake_queue(struct delayq_options options);
 void *data_of(int number);
 int number_of(const struct delayq_item *item);
 delayq_id offer_at(int64_t deadline, int number);
+/* That of a pending item. */
+int64_t deadline_of(delayq_id id);
 void advance(int64_t elapsed);
 /* The number of the next due item, 0 if there is none, or an error. */
 int poll_one(void);
@@ -68,6 +73,10 @@ struct delayq_stats stats(void);
 int64_t monotonic(void);
 void sleep_for(int64_t span);
 bool is_readable(int fd, int64_t within);
+/* Waits for another thread to make a condition true. */
+#define AWAIT(condition)                                                                           \
+    for (int64_t give_up = monotonic() + PATIENCE; !(condition); sleep_for(DELAYQ_US(100)))        \
+    assert_true(monotonic() < give_up)
 void await_waiters(int count);
 pthread_t start_thread(void *(*run)(void *), void *arg);
 void *join_thread(pthread_t thread);
