@@ -2,6 +2,8 @@
 
 CHECKS := check-deep check-asan check-tsan check-fuzz check-coverage check-mutants
 FUZZ_SECONDS ?= 600
+# Options for tests/mutants/run.py.
+MUTANTS ?= --one-in 30
 .PHONY: check $(CHECKS) fuzz
 
 # One at a time, even under -j: each keeps two cores busy.
@@ -26,7 +28,7 @@ check-coverage:
 	gcovr --root . --filter lib/ --branches --fail-under-branch 95 --delete $(BUILD)/coverage/obj/lib
 
 check-mutants:
-	python3 tests/mutants/run.py $(BUILD)/mutants
+	python3 -B tests/mutants/run.py $(BUILD)/mutants $(MUTANTS)
 
 check-fuzz:
 	+$(MAKE) fuzz FUZZ_SECONDS=15

@@ -1,110 +1,124 @@
-"""Breaks a copy of lib/ in one way at a time, and reports any break that no test notices.
+"""Breaks a copy of lib/ in one way at a time, and reports any break that no test notices."""
 
-Usage: run.py FOLDER [TEXT]
-The copies are built in FOLDER. TEXT picks the mutants whose description contains it.
-"""
-
-import os
+import argparse
+import hashlib
 import re
-import shutil
-import subprocess
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from queue import SimpleQueue
-from typing import NamedTuple, Optional
 
-# The deterministic programs come first, as they fail without having to wait.
-QUEUE_TESTS = "model interleavings order look change descriptor faults take life_cycle loop".split()
-LOOP_TESTS = "watch loop faults".split()
-WORKERS = 2
-# A mutant may hang, or allocate without end.
-LIMITS = ["timeout", "--signal=KILL", "90", "prlimit", "--core=0", f"--as={3 << 30}"]
+from generate import Mutant, Source, generate
+from trial import Baseline, Copy, Verdict
 
-# Every statement of these kinds is dropped in turn, wherever in lib/ it stands.
-DROPPED = re.compile(
-    r"^ +(queue->unsettled = true|(dq_note_\w+|dq_settle|set_thresholds|dq_timer_acknowledge"
-    r"|dq_waiters_(cover|interrupt)|rouse|pthread_cond_signal|pthread_testcancel|dq_heap_mark"
-    r"|dq_heap_repair)\(.*\));$", re.MULTILINE)
+HARMLESS = Path(__file__).with_name("harmless.txt")
+WRITTEN = Path(__file__).with_name("written.txt")
 
 
-class Mutant(NamedTuple):
-    description: str
-    path: Path
-    source: str
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where to build the copies")
+    parser.add_argument("--one-in", type=int, default=1, metavar="N", help="try about one in N")
+    parser.add_argument("--seed", default="", help="picks another sample")
+    parser.add_argument("--match", default="", metavar="REGEX",
+                        help="only mutants whose folder or name has this")
+    parser.add_argument("--harmless", action="store_true",
+                        help="try those recorded as harmless, and fail if a test kills one")
+    parser.add_argument("--list", action="store_true", help="print the names and try none")
+    parser.add_argument("--workers", type=int, default=2)
+    return parser.parse_args()
 
 
-def replace(path: Path, match: re.Match[str], new: str) -> Mutant:
-    source = match.string
-    line = source.count("\n", 0, match.start()) + 1
-    old = " ".join(match[0].split())
-    return Mutant(f"{path}:{line}: {old} => {new}", path,
-                  source[:match.start()] + new + source[match.end():])
+def records_of(file: Path) -> Iterator[str]:
+    """The lines of a list. Each paragraph must start with its reason, as a comment."""
+    for paragraph in file.read_text().strip().split("\n\n"):
+        if not paragraph.startswith("#"):
+            sys.exit(f"{file} gives no reason for: {paragraph}")
+        yield from (line for line in paragraph.splitlines() if not line.startswith("#"))
 
 
-def mutants() -> Iterator[Mutant]:
-    for path in sorted(Path("lib").glob("*/*.[ch]")):
-        for match in DROPPED.finditer(path.read_text()):
-            yield replace(path, match, ";")
-    for line in Path(__file__).with_name("edits.txt").read_text().splitlines():
-        if line.startswith("lib/"):
-            path = Path(line)
-        elif line and not line.startswith("#"):
-            old, new = line.split(" => ")
-            found = list(re.finditer(r"\s+".join(map(re.escape, old.split())), path.read_text()))
-            if not found:
-                sys.exit(f"{path} no longer contains: {old}")
-            yield from (replace(path, match, new) for match in found)
+def written_mutants(paths: list[Path]) -> Iterator[Mutant]:
+    for record in records_of(WRITTEN):
+        parts = re.fullmatch(r"(\S+) (\w+): «(.*)→(.*)»", record)
+        found = [mutant for path in paths if parts and path.name == parts[1]
+                 for mutant in Source(path).written(parts[2], parts[3], parts[4])]
+        if not found:
+            sys.exit(f"{WRITTEN} has an edit that fits nowhere in lib/: {record}")
+        yield from found
 
 
-def first_failure(copy: Path, tests: list[str]) -> Optional[str]:
-    for test in tests:
-        program = f"build/tests/test_{test}"
-        subprocess.run(["make", "-s", "CFLAGS=-O1 -w", program], cwd=copy, check=True,
-                       stdout=subprocess.DEVNULL, env={"PATH": os.environ["PATH"]})
-        result = subprocess.run([*LIMITS, program], cwd=copy, capture_output=True, text=True,
-                                env={"CMOCKA_TEST_ABORT": "1"})
-        if result.returncode != 0:
-            started: list[str] = re.findall(r"\[ RUN +\] (\w+)", result.stdout)
-            return f"{test}: {started[-1]}"
-    return None
+def harmless_among(mutants: list[Mutant]) -> set[Mutant]:
+    harmless: set[Mutant] = set()
+    stale = []
+    for record in records_of(HARMLESS):
+        pattern = re.compile(".*".join(map(re.escape, record.split("…"))))
+        found = {mutant for mutant in mutants if pattern.fullmatch(mutant.name)}
+        harmless |= found
+        if not found:
+            stale.append(record)
+    if stale:
+        sys.exit("\n".join([f"These lines of {HARMLESS} name no mutant:", *stale]))
+    return harmless
 
 
-def is_killed(mutant: Mutant, copies: "SimpleQueue[Path]") -> bool:
-    copy = copies.get()
-    try:
-        (copy / mutant.path).write_text(mutant.source)
-        in_loop = re.match("loop|backend|watches", mutant.path.name)
-        killer = first_failure(copy, LOOP_TESTS if in_loop else QUEUE_TESTS)
-    finally:
-        (copy / mutant.path).write_text(mutant.path.read_text())
-        copies.put(copy)
-    verdict = f"killed by {killer}" if killer else "SURVIVED"
-    print(f"{mutant.description}\n    {verdict}", flush=True)
-    return killer is not None
+def is_sampled(mutant: Mutant, options: argparse.Namespace) -> bool:
+    """By its own name alone, so that no edit elsewhere brings it into the sample."""
+    digest = hashlib.sha256(f"{options.seed}{mutant.name}".encode()).digest()
+    return bool(int.from_bytes(digest, "big") % options.one_in == 0)
 
 
-def make_copy(copy: Path) -> Path:
-    shutil.rmtree(copy, ignore_errors=True)
-    for folder in ("demo", "docs", "include", "lib", "tests"):
-        shutil.copytree(folder, copy / folder)
-    shutil.copy("Makefile", copy)
-    failure = first_failure(copy, QUEUE_TESTS + ["watch"])
-    if failure:
-        sys.exit(f"With no mutation, {failure} fails.")
-    return copy
+def choose(options: argparse.Namespace) -> list[Mutant]:
+    paths = sorted(Path("lib").rglob("*.[ch]"))
+    generated = [mutant for path in paths for mutant in generate(path)]
+    harmless = harmless_among(generated)
+    print(f"{len(generated)} mutants generated, {len(harmless)} of them recorded as harmless")
+    chosen = [mutant for mutant in generated
+              if is_sampled(mutant, options) and (mutant in harmless) == options.harmless]
+    if not options.harmless:
+        chosen += written_mutants(paths)
+    return [mutant for mutant in chosen
+            if re.search(options.match, f"{mutant.path.parent}/{mutant.name}")]
+
+
+def judge_all(mutants: list[Mutant], options: argparse.Namespace) -> Counter[Verdict]:
+    baseline = Baseline(options.folder / "baseline")
+    if not baseline.has_io_uring:
+        print("io_uring is not available, so its backend's mutants are left out")
+        mutants = [mutant for mutant in mutants if "uring" not in mutant.path.name]
+    copies: "SimpleQueue[Copy]" = SimpleQueue()
+    for number in range(options.workers):
+        copies.put(Copy(baseline, options.folder / str(number)))
+
+    def judge(mutant: Mutant) -> Verdict:
+        copy = copies.get()
+        try:
+            verdict, killer = copy.judge(mutant)
+        finally:
+            copies.put(copy)
+        outcome = f"{verdict.value}: {killer}" if killer else verdict.value
+        print(f"{mutant.name}\n    {mutant.path}:{mutant.line}: {outcome}", flush=True)
+        return verdict
+
+    with ThreadPoolExecutor(options.workers) as pool:
+        return Counter(pool.map(judge, mutants))
 
 
 def main() -> None:
-    chosen = [one for one in mutants() if "".join(sys.argv[2:]) in one.description]
-    copies: "SimpleQueue[Path]" = SimpleQueue()
-    with ThreadPoolExecutor(WORKERS) as pool:
-        for copy in pool.map(make_copy, [Path(sys.argv[1], str(i)) for i in range(WORKERS)]):
-            copies.put(copy)
-        killed = sum(pool.map(lambda mutant: is_killed(mutant, copies), chosen))
-    print(f"{killed} of {len(chosen)} mutants killed")
-    sys.exit(killed < len(chosen) or not chosen)
+    options = parse_options()
+    mutants = choose(options)
+    if not mutants:
+        sys.exit("No mutant was chosen.")
+    if options.list:
+        print("\n".join(mutant.name for mutant in mutants))
+        return
+    counts = judge_all(mutants, options)
+    print(", ".join(f"{counts[verdict]} {verdict.value.lower()}" for verdict in Verdict))
+    if options.harmless and counts[Verdict.KILLED]:
+        sys.exit(f"Take those that were killed out of {HARMLESS}.")
+    if not options.harmless and counts[Verdict.SURVIVED]:
+        sys.exit(f"For each survivor add a test, delete the code, or give a reason in {HARMLESS}.")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,175 @@
+"""Makes mutants from C source: copies that each differ from it by one small fault.
+
+A mutant's name is its file, its function, and its statement with the change in «old→new». It holds
+no line number, so an edit renames only the mutants of the statements that it touches.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+TOKEN = re.compile(r"""
+    (?P<skipped> /\*.*?\*/ | //[^\n]* | ^\#[ ]*(?!define\b)(?:\\\n|[^\n])* | \\\n )
+  | "(?:\\.|[^"\\])*" | '(?:\\.|[^'\\])*' | \d[\w.]* | \#?\w+
+  | -> | \+\+ | -- | && | \|\| | (?:<<|>>|[-+*/%&|^<>=!])=? | \S
+""", re.VERBOSE | re.DOTALL | re.MULTILINE)
+
+SWAPS = {
+    "<": "<=", "<=": "<", ">": ">=", ">=": ">", "==": "!=", "!=": "==",
+    "&&": "||", "||": "&&", "!": "", "~": "",
+    "++": "--", "--": "++", "+=": "=", "-=": "+=", "|=": "=", "&=": "=",
+    "true": "false", "false": "true", "dq_min": "dq_max", "dq_max": "dq_min",
+    "CLOCK_MONOTONIC": "CLOCK_BOOTTIME", "CLOCK_BOOTTIME": "CLOCK_MONOTONIC",
+    "CLOCK_REALTIME": "CLOCK_BOOTTIME",
+}
+# These count only between spaces, where clang-format puts a binary operator.
+BINARY_SWAPS = {
+    "+": "-", "-": "+", "*": "/", "/": "*", "%": "/", "&": "|", "|": "&", "<<": ">>", ">>": "<<",
+}
+SYSTEM_FLAG = re.compile(r"(TFD|EFD|EPOLL|F|FD|O|MAP|MREMAP|IORING|IOSQE)_\w+|E?POLL[A-Z]+")
+NUMBER = re.compile(r"(0x[\da-f]+|\d+)[ul]*", re.IGNORECASE)
+# What follows the first word of a statement that is a call or an assignment, not a declaration.
+AFTER_SUBJECT = re.compile(r"[(.\[;]|->|\+\+|--|(<<|>>|[-+*/%&|^])?=")
+KEYWORDS = {"if", "else", "for", "while", "do", "switch", "case", "default", "return"}
+
+
+class Mutant(NamedTuple):
+    name: str
+    path: Path
+    line: int
+    start: int
+    end: int
+    new: str
+
+    def applied_to(self, source: str) -> str:
+        return f"{source[:self.start]} {self.new} {source[self.end:]}"
+
+
+class Source:
+    """One file's tokens, and the function, macro or initializer that each belongs to."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.text = path.read_text()
+        self.tokens = [token for token in TOKEN.finditer(self.text) if not token["skipped"]]
+        self.words = [token[0] for token in self.tokens]
+        # From a token's index to its owner, and the range of tokens that the owner's body covers.
+        self.owners: dict[int, tuple[str, range]] = {}
+        at = begun = 0
+        while at < len(self.words):
+            if self.words[at] == "#define":
+                at = begun = self.own(self.words[at + 1], at + 2, self.end_of_macro(at))
+            elif self.words[at] == "{":
+                at = begun = self.own(self.declared(begun, at), at + 1, self.partner(at)) + 1
+            else:
+                at += 1
+                begun = at if self.words[at - 1] == ";" else begun
+
+    def own(self, name: str, first: int, end: int) -> int:
+        body = range(first, end)
+        self.owners.update((at, (name, body)) for at in body)
+        return end
+
+    def end_of_macro(self, at: int) -> int:
+        end = re.compile(r"(?<!\\)\n").search(self.text, self.tokens[at].start())
+        assert end
+        return sum(token.start() < end.start() for token in self.tokens)
+
+    def partner(self, at: int) -> int:
+        """The bracket that closes the one at `at`."""
+        depth = 0
+        for end in range(at, len(self.words)):
+            depth += (self.words[end] in "([{") - (self.words[end] in ")]}")
+            if depth == 0:
+                return end
+        raise ValueError(f"{self.path}: a bracket is never closed")
+
+    def declared(self, first: int, end: int) -> str:
+        head = re.sub(r"__attribute__ \( \(.*?\) \)", "", " ".join(self.words[first:end]))
+        name = re.search(r"(\w+)( [(\[=]|$)", head)
+        return name[1] if name else "?"
+
+    def starts_line(self, at: int) -> bool:
+        return "\n" in self.text[self.tokens[at - 1].end():self.tokens[at].start()]
+
+    def starts_statement(self, at: int) -> bool:
+        """Also true of what an if, an else or a loop controls."""
+        return self.starts_line(at) and self.words[at - 1] in (";", "{", "}", ")", ":", "else", "do")
+
+    def statement_around(self, first: int, last: int) -> tuple[int, int]:
+        body = self.owners[first][1]
+        rows = self.words[body.start - 1] == "{" and self.words[body.stop - 1] == ","
+
+        def divides(at: int) -> bool:
+            if at not in body or self.starts_statement(at):
+                return True
+            is_field = self.words[at - 1] == "," and (rows or self.words[at] in ".}")
+            return is_field and self.starts_line(at)
+
+        while first > body.start and not divides(first):
+            first -= 1
+        while not divides(last + 1):
+            last += 1
+        return first, last
+
+    def mutant(self, first: int, last: int, new: str) -> Mutant:
+        start, end = self.tokens[first].start(), self.tokens[last].end()
+        left, right = (self.tokens[at] for at in self.statement_around(first, last))
+        change = (f"{self.text[left.start():start]}«{self.text[start:end]}→{new}»"
+                  f"{self.text[end:right.end()]}")
+        name = f"{self.path.name} {self.owners[first][0]}: {' '.join(change.split())}"
+        return Mutant(name, self.path, self.text.count("\n", 0, start) + 1, start, end, new)
+
+    def replacement(self, at: int) -> str:
+        """What to put for one token: itself, if there is nothing."""
+        word, token = self.words[at], self.tokens[at]
+        if number := NUMBER.fullmatch(word):
+            value = int(number[1], 0)
+            return str(0 if value == 1 else value + 1)
+        if SYSTEM_FLAG.fullmatch(word):
+            return "0"
+        if re.fullmatch("E[A-Z]+", word) and self.words[at - 1] in ("-", "==", "!="):
+            return "EDOM"
+        if self.text[token.start() - 1].isspace() and self.text[token.end()].isspace():
+            return BINARY_SWAPS.get(word, SWAPS.get(word, word))
+        return SWAPS.get(word, word)
+
+    def end_of_action(self, at: int) -> int:
+        """Where the call, assignment or jump that starts here ends, or 0 if none does."""
+        word = self.words[at]
+        if not self.starts_statement(at) or word in KEYWORDS:
+            return 0
+        if word not in ("*", "++", "--") and not (
+                word.isidentifier() and AFTER_SUBJECT.fullmatch(self.words[at + 1])):
+            return 0
+        while at in self.owners and self.words[at] != ";":
+            at = self.partner(at) + 1 if self.words[at] in "([{" else at + 1
+        return at if at in self.owners else 0
+
+    def mutants(self) -> Iterator[Mutant]:
+        for at in self.owners:
+            if end := self.end_of_action(at):
+                yield self.mutant(at, end - 1, "")
+            if self.words[at] == "if":
+                for constant in "01":
+                    yield self.mutant(at + 2, self.partner(at + 1) - 1, constant)
+            if (new := self.replacement(at)) != self.words[at]:
+                yield self.mutant(at, at, new)
+
+    def written(self, owner: str, old: str, new: str) -> Iterator[Mutant]:
+        """A mutant for each place where `owner` has the text `old`."""
+        words = [token[0] for token in TOKEN.finditer(old)]
+        for at, (name, _) in self.owners.items():
+            if name == owner and self.words[at:at + len(words)] == words:
+                yield self.mutant(at, at + len(words) - 1, new)
+
+
+def generate(path: Path) -> Iterator[Mutant]:
+    """Every mutant of a file. Where a function repeats a statement, the names get a number."""
+    seen: Counter[str] = Counter()
+    for mutant in Source(path).mutants():
+        seen[mutant.name] += 1
+        count = seen[mutant.name]
+        yield mutant._replace(name=mutant.name + (f" #{count}" if count > 1 else ""))

@@ -1,0 +1,129 @@
+"""Builds a copy of the project with one mutant in it, and looks for a test that fails."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+from enum import Enum
+from pathlib import Path
+from typing import Optional
+
+from generate import Mutant
+
+LIBRARY = "build/libdelayq.a"
+# Without -g, a mutant that changes no instruction leaves the library the same, byte for byte.
+# One that reads an unset variable would fail only by chance, so it counts as not compiling.
+MAKE = ["make", "-s", "CFLAGS=-O1 -pipe -Werror=uninitialized", "CPPFLAGS=-DPATIENCE_SECONDS=3"]
+LIMITS = ["prlimit", "--core=0", f"--as={4 << 30}"]
+# Stop at the first failure, and fill new and freed memory with rubbish.
+ENVIRONMENT = {"PATH": os.environ["PATH"], "CMOCKA_TEST_ABORT": "1", "MALLOC_PERTURB_": "165"}
+# These test the programs in demo/.
+NOT_OF_THE_LIBRARY = re.compile("test_(delaycat|parse|examples)")
+
+
+class Verdict(Enum):
+    KILLED = "killed"
+    SURVIVED = "SURVIVED"
+    SAME_CODE = "compiled to the same code"
+    BROKEN = "did not compile"
+
+
+def make(folder: Path, *arguments: str) -> "subprocess.CompletedProcess[str]":
+    return subprocess.run([*MAKE, *arguments], cwd=folder, env={"PATH": os.environ["PATH"]},
+                          capture_output=True, text=True)
+
+
+def run(folder: Path, program: str, seconds: float) -> tuple[Optional[str], str]:
+    """Returns the test that failed or hung, if one did, and the program's output."""
+    log = folder / "log"
+    with log.open("w") as output:
+        child = subprocess.Popen([*LIMITS, program], cwd=folder, env=ENVIRONMENT, stdout=output,
+                                 stderr=output, start_new_session=True)
+    try:
+        failure = "fails" if child.wait(seconds) else None
+    except subprocess.TimeoutExpired:
+        failure = "hangs"
+    finally:
+        try:
+            os.killpg(child.pid, signal.SIGKILL)  # With any children that a test forked.
+        except ProcessLookupError:
+            pass
+        child.wait()
+    text = log.read_text(errors="replace")
+    test = ["its start", *re.findall(r"\[ RUN +\] (\w+)", text)][-1]
+    return failure and f"{Path(program).name} {failure} in {test}", text
+
+
+class Baseline:
+    """The project with no mutant: built, tested and timed in `folder`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        for part in ("demo", "docs", "include", "lib", "tests"):
+            shutil.rmtree(folder / part, ignore_errors=True)
+            shutil.copytree(part, folder / part)
+        shutil.copy2("Makefile", folder)
+        programs = [f"build/tests/{path.stem}" for path in sorted(Path("tests").glob("test_*.c"))
+                    if not NOT_OF_THE_LIBRARY.match(path.name)]
+        (folder / LIBRARY).unlink(missing_ok=True)
+        built = make(folder, "-j2", *programs)
+        if built.returncode:
+            sys.exit(built.stderr)
+        self.library = (folder / LIBRARY).read_bytes()
+        self.has_io_uring = True
+        self.seconds = {program: self.time(program) for program in programs}
+        self.use_the_loop = [program for program in programs
+                             if b"delayq_loop_create" in (folder / program).read_bytes()]
+        self.kills: Counter[tuple[Path, str]] = Counter()
+
+    def time(self, program: str) -> float:
+        start = time.monotonic()
+        failure, output = run(self.folder, program, 300)
+        if failure:
+            sys.exit(f"{output}With no mutant, {failure}.")
+        self.has_io_uring &= "Skipped: io_uring is not available" not in output
+        return time.monotonic() - start
+
+    def programs_for(self, path: Path) -> list[str]:
+        """The quickest first, but for those that have often killed this file's mutants."""
+        def cost(program: str) -> float:
+            return (self.seconds[program] + 0.2) / (1 + 4 * self.kills[path, program])
+        return sorted(self.use_the_loop if "loop" in path.parts else self.seconds, key=cost)
+
+
+class Copy:
+    """A built copy of the baseline, which tries one mutant at a time."""
+
+    def __init__(self, baseline: Baseline, folder: Path) -> None:
+        self.baseline = baseline
+        self.folder = folder
+        shutil.rmtree(folder, ignore_errors=True)
+        shutil.copytree(baseline.folder, folder)
+
+    def judge(self, mutant: Mutant) -> tuple[Verdict, str]:
+        """The text says which test killed it."""
+        file = self.folder / mutant.path
+        source = file.read_text()
+        file.write_text(mutant.applied_to(source))
+        try:
+            return self.test(mutant.path)
+        finally:
+            file.write_text(source)
+
+    def test(self, path: Path) -> tuple[Verdict, str]:
+        if make(self.folder, LIBRARY).returncode:
+            return Verdict.BROKEN, ""
+        if (self.folder / LIBRARY).read_bytes() == self.baseline.library:
+            return Verdict.SAME_CODE, ""
+        for program in self.baseline.programs_for(path):
+            if make(self.folder, program).returncode:
+                return Verdict.BROKEN, ""
+            failure, _ = run(self.folder, program, 5 + 4 * self.baseline.seconds[program])
+            if failure:
+                self.baseline.kills[path, program] += 1
+                return Verdict.KILLED, failure
+        return Verdict.SURVIVED, ""
