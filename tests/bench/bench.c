@@ -1,7 +1,9 @@
 /* What the benchmark's programs share. */
 #include "bench.h"
 
+#include <sched.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 int find_name(const char *name, const void *rows, int count, size_t row_size)
@@ -29,6 +31,16 @@ void sleep_for(int64_t span)
         continue;
 }
 
+void print_time(const char *name, int64_t time)
+{
+    printf("%s %.3f\n", name, (double)time / 1e3);
+}
+
+void unavailable(const char *what)
+{
+    errx(77, "not available: %s", what);
+}
+
 void *allocate(int count, size_t size)
 {
     void *block = calloc((size_t)count, size);
@@ -39,8 +51,24 @@ void *allocate(int count, size_t size)
 delayq *new_queue(uint32_t flags)
 {
     delayq *queue;
-    MUST(delayq_create(&queue, &(struct delayq_options){.flags = flags}) == 0);
+    MUST(delayq_create(&queue, flags ? &(struct delayq_options){.flags = flags} : NULL) == 0);
     return queue;
+}
+
+delayq_loop *new_loop(delayq *queue, enum delayq_backend backend, delayq_item_fn *on_due)
+{
+    delayq_loop *loop;
+    int result = delayq_loop_create(&loop, queue, backend, on_due, NULL);
+    if (result < 0 && backend == DELAYQ_BACKEND_URING)
+        unavailable("io_uring");
+    MUST(result == 0);
+    return loop;
+}
+
+void add_to_epoll(int epoll, int fd, void *data)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = data};
+    MUST(epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event) == 0);
 }
 
 /* Small stacks, as some programs start thousands. */
@@ -53,6 +81,31 @@ pthread_t start_thread(void *(*run)(void *), void *arg)
     MUST(pthread_create(&thread, &attributes, run, arg) == 0);
     pthread_attr_destroy(&attributes);
     return thread;
+}
+
+void allow_descriptors(int count)
+{
+    struct rlimit limit;
+    MUST(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+    limit.rlim_cur = (rlim_t)count + 64;
+    if (setrlimit(RLIMIT_NOFILE, &limit) < 0)
+        unavailable("enough descriptors (see ulimit -Hn)");
+}
+
+void pin_to_core(int index)
+{
+    static cpu_set_t allowed;
+    if (CPU_COUNT(&allowed) == 0)
+        MUST(sched_getaffinity(0, sizeof(allowed), &allowed) == 0);
+    if (index >= CPU_COUNT(&allowed))
+        unavailable("a second core");
+    size_t core = 0;
+    while (!CPU_ISSET(core, &allowed) || index-- > 0)
+        core++;
+    cpu_set_t chosen;
+    CPU_ZERO(&chosen);
+    CPU_SET(core, &chosen);
+    MUST(sched_setaffinity(0, sizeof(chosen), &chosen) == 0);
 }
 
 static void *idle(void *unused)

@@ -2,7 +2,7 @@
 #ifndef BENCH_H
 #define BENCH_H
 
-#include <delayq.h>
+#include <delayq/loop.h>
 #include <err.h>
 #include <pthread.h>
 #include <stdbool.h>
@@ -38,16 +38,33 @@ static inline struct timespec timespec_of(int64_t time)
 
 void sleep_for(int64_t span);
 
+/* Prints a "name value" line, in microseconds. */
+void print_time(const char *name, int64_t time);
+
+/* Ends the program with the status that the report shows as "n/a". */
+_Noreturn void unavailable(const char *what);
+
 /* These end the program if they fail. */
 void *allocate(int count, size_t size);
 delayq *new_queue(uint32_t flags);
+delayq_loop *new_loop(delayq *queue, enum delayq_backend backend, delayq_item_fn *on_due);
+void add_to_epoll(int epoll, int fd, void *data);
 pthread_t start_thread(void *(*run)(void *), void *arg);
+void allow_descriptors(int count);
+
+/* Keeps this thread, and those that it starts, on one of the cores that the program began with. */
+void pin_to_core(int index);
 
 /* glibc's mutex skips its atomic instructions in a process with one thread. */
 void start_idle_thread(void);
 
 /* Sorts `samples`. The 100th percentile is the greatest. */
 int64_t percentile(int64_t *samples, int count, int percent);
+
+static inline int64_t greater(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
 
 void ignore_item(const struct delayq_item *item, void *arg);
 

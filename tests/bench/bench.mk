@@ -1,6 +1,6 @@
 # `make bench`. The programs call delayq through its shared library, as they do its peers.
 
-BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,cost steady lateness handoff scale)
+BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,cost steady takers loop server lateness handoff scale)
 
 $(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(BUILD)/obj/tests/bench/bench.o | $(SHARED)
 	@mkdir -p $(@D)
@@ -13,6 +13,7 @@ $(foreach program,$(BENCH_PROGRAMS),$(eval $(program): $(call bench_parts,$(notd
 # libevent first: libev exports an imitation of it under the same names.
 $(BUILD)/bench/cost: private PEERS := -levent_core -lev -luv
 $(BUILD)/bench/steady: private PEERS := -levent_core -lev -ldl
+$(BUILD)/bench/server: private PEERS := -luring
 $(call bench_parts,cost) $(call bench_parts,steady): | bench-peers
 
 .PHONY: bench bench-peers bench-programs
