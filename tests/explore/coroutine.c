@@ -30,6 +30,18 @@ static struct coroutine {
     void (*finish)(void);
 } coroutines[MOST_THREADS + 1], *previous, *current;
 
+static char stacks[(MOST_THREADS + 1) * STACK_SIZE];
+
+char *coroutine_stack(int number)
+{
+    return stacks + -(uintptr_t)stacks % STACK_SIZE + (size_t)number * STACK_SIZE;
+}
+
+bool is_on_a_coroutines_stack(const void *address)
+{
+    return (uintptr_t)address - (uintptr_t)stacks < sizeof(stacks);
+}
+
 static void arrive(void)
 {
     if (__sanitizer_finish_switch_fiber)
@@ -48,7 +60,6 @@ static void enter(void)
 
 void coroutine_prepare(int number, void (*start)(void))
 {
-    static _Alignas(64) char stacks[MOST_THREADS][32 * 1024];
     struct coroutine *made = &coroutines[number];
     made->start = start;
     if (made->entered) {
@@ -56,8 +67,8 @@ void coroutine_prepare(int number, void (*start)(void))
         return;
     }
     getcontext(&made->context);
-    made->stack = made->context.uc_stack.ss_sp = stacks[number];
-    made->stack_size = made->context.uc_stack.ss_size = sizeof(*stacks);
+    made->stack = made->context.uc_stack.ss_sp = coroutine_stack(number);
+    made->stack_size = made->context.uc_stack.ss_size = STACK_SIZE;
     makecontext(&made->context, enter, 0);
 }
 

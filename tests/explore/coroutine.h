@@ -2,6 +2,14 @@
 #ifndef TESTS_COROUTINE_H
 #define TESTS_COROUTINE_H
 
+#include <stdbool.h>
+
+/* A whole number of pages, on any processor. */
+#define STACK_SIZE 65536
+
+char *coroutine_stack(int number);
+bool is_on_a_coroutines_stack(const void *address);
+
 /* `start` must not return. */
 void coroutine_prepare(int number, void (*start)(void));
 void coroutine_switch(int from, int to);

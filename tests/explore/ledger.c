@@ -100,7 +100,7 @@ void record_delivered(int thread, const struct delayq_item *item)
     REQUIRE(item->deadline <= later(queue_now(), ledger.highest), "an item left early");
     /* Calls take no virtual time, so nothing else excuses even a nanosecond. */
     int64_t could_leave = later(wake_for(item->deadline), entry->set_at);
-    int64_t could_take = later(ledger.calls[thread].start, later(last_stall(), noticed_by()));
+    int64_t could_take = later(ledger.calls[thread].start, later(tally.last_stall, noticed_by()));
     REQUIRE(kernel.monotonic <= later(could_leave, could_take), "an item left late");
 }
 
@@ -110,9 +110,9 @@ void check_timed_out(int thread)
     int64_t timeout = end - ledger.calls[thread].start;
     REQUIRE(kernel.monotonic >= end, "a take timed out early");
     /* A stall may have come before the call could read the clock. */
-    REQUIRE(kernel.monotonic <= later(end, last_stall() + timeout), "a take timed out late");
+    REQUIRE(kernel.monotonic <= later(end, tally.last_stall + timeout), "a take timed out late");
     REQUIRE(!is_finished(), "a take timed out on a finished queue");
-    REQUIRE(head()->deadline > queue_now() || last_stall() == kernel.monotonic ||
+    REQUIRE(head()->deadline > queue_now() || tally.last_stall == kernel.monotonic ||
                 ledger.last_moved > 0,
             "a take timed out with an item due");
 }
@@ -135,7 +135,7 @@ static void check_waiters(int64_t wake)
 {
     int64_t first = DELAYQ_NEVER;
     uint32_t count = 0;
-    for (int thread = 0; thread < MOST_THREADS; thread++) {
+    for (int thread = 0; thread < ledger.thread_count; thread++) {
         if (thread_wakes_at(thread) < 0)
             continue;
         REQUIRE(!(ledger.interrupted && ledger.calls[thread].has_token), "a token was ignored");
@@ -149,7 +149,7 @@ static void check_waiters(int64_t wake)
 static void check_timer(int64_t wake)
 {
     bool watched = false;
-    for (int thread = 0; thread < MOST_THREADS; thread++)
+    for (int thread = 0; thread < ledger.thread_count; thread++)
         watched |= thread_awaits_descriptor(thread);
     if (watched)
         REQUIRE(virtual_timer_end() <= wake, "the descriptor's watcher will not wake for the head");

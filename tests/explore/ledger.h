@@ -16,6 +16,7 @@ extern struct ledger {
     int64_t highest;    /* Of the queue's clock, before it was last set back. */
     int64_t last_moved; /* This and all other times but deadlines are on CLOCK_MONOTONIC. */
     int sequence;
+    int thread_count;
     struct entry {
         bool pending;
         delayq_id id;
@@ -27,7 +28,7 @@ extern struct ledger {
         int64_t start;
         int64_t timeout_end;
         bool has_token;
-    } calls[MOST_THREADS];
+    } calls[MOST_PLAYERS];
 } ledger;
 
 int64_t after(int64_t time, int64_t span);

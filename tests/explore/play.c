@@ -190,16 +190,17 @@ bool is_winding_up(void)
 const char *play(const struct scenario *scenario, const struct setting *setting,
                  struct schedule schedule, struct delayq_stats *stats)
 {
+    int64_t start_after[MOST_PLAYERS];
     playing = scenario;
     winding_up = false;
     verbose = schedule.verbose;
     token = (struct delayq_token){0};
-    for (last_thread = 0; last_thread < MOST_THREADS - 1; last_thread++) {
+    for (last_thread = 0; last_thread < MOST_PLAYERS - 1; last_thread++) {
         struct step first = scenario->threads[last_thread][0];
         if (first.action == DONE)
             break;
         /* Running it only to put it to sleep would multiply the schedules for nothing. */
-        schedule.start_after[last_thread] = first.action == SLEEP ? span_of(first) : 0;
+        start_after[last_thread] = first.action == SLEEP ? span_of(first) : 0;
     }
     virtual_reset();
     ledger = (struct ledger){.options = setting->options};
@@ -207,8 +208,10 @@ const char *play(const struct scenario *scenario, const struct setting *setting,
         return "no queue";
     carry_out_all(last_thread, scenario->before, 0);
 
-    schedule.thread_count = last_thread + 1;
-    schedule.start_after[last_thread] = DELAYQ_SEC(6);
+    schedule.thread_count = ledger.thread_count = last_thread + 1;
+    schedule.start_after = start_after;
+    schedule.most_points = 5000;
+    start_after[last_thread] = DELAYQ_SEC(6);
     schedule.run_thread = run_thread;
     schedule.on_all_asleep = check_all_asleep;
     schedule.timer_slack = setting->timer_slack;

@@ -4,6 +4,7 @@
 
 #include "scheduler.h"
 
+#define MOST_PLAYERS 8
 #define MOST_ITEMS 12
 #define MOST_STEPS 10
 #define NEVER_MS INT32_MAX
@@ -46,7 +47,7 @@ struct setting {
 struct scenario {
     const char *name;
     /* One more thread closes and clears the queue long after, so that every thread must end. */
-    struct step threads[MOST_THREADS - 1][MOST_STEPS];
+    struct step threads[MOST_PLAYERS - 1][MOST_STEPS];
     struct step before[MOST_STEPS];
 };
 

@@ -1,57 +1,13 @@
-/* Runs threads as coroutines, one at a time and in virtual time. */
-#include "scheduler.h"
-
+/* Chooses which thread runs next, and moves time on when none can. */
 #include "coroutine.h"
+#include "thread.h"
 
-#include <pthread.h>
-#include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-#define MOST_POINTS 5000
-#define OUTSIDE MOST_THREADS
-
-enum state {
-    RUNNING,
-    LOCKING,
-    WAITING,
-    SPINNING,
-    SLEEPING,
-    ON_LEVEL,
-    ON_EDGE,
-    ENDED
-};
-
-struct thread {
-    enum state state;
-    int64_t until;
-    const pthread_cond_t *cond;
-    bool woken;
-    bool cancelled;
-    bool has_acted; /* Since it was last chosen. If not, a second choice would add nothing. */
-    bool just_read_clock;
-    bool missed_signal; /* One came while it ran, so a spinner's flag may be worth another look. */
-    bool was_refused;
-    __pthread_unwind_buf_t *cleanup;
-};
-
-static struct run {
-    const struct schedule *schedule;
-    struct thread threads[MOST_THREADS + 1];
-    int current;
-    int holder; /* Of the one mutex, or -1. */
-    int points;
-    int signals;
-    bool unobserved;
-    int64_t last_stall;
-    const char *failure;
-} run = {.current = OUTSIDE};
-
-static struct thread *self(void)
-{
-    return &run.threads[run.current];
-}
+struct run run = {.current = OUTSIDE};
+struct thread threads[MOST_THREADS + 1];
+struct tally tally;
 
 static void switch_to(int thread)
 {
@@ -80,15 +36,22 @@ static bool is_awake(const struct thread *thread)
     return thread->woken || thread->until <= kernel.monotonic;
 }
 
+static bool is_frozen(const struct thread *thread)
+{
+    return thread->not_before > kernel.monotonic && thread->mutexes_held == 0;
+}
+
 static bool can_run(const struct thread *thread)
 {
+    if (is_frozen(thread))
+        return false;
     switch (thread->state) {
     case RUNNING:
         return true;
     case LOCKING:
-        return run.holder < 0;
+        return holder_of(thread->wanted) < 0;
     case WAITING:
-        return run.holder < 0 && is_awake(thread);
+        return is_awake(thread) && holder_of(thread->wanted) < 0;
     case SPINNING:
     case SLEEPING:
         return is_awake(thread);
@@ -101,12 +64,23 @@ static bool can_run(const struct thread *thread)
     }
 }
 
+/* To do so while the queue is locked would show nothing that doing so a little later does not. */
+static bool can_wake_spuriously(const struct thread *thread)
+{
+    return thread->state == WAITING && !is_awake(thread) && !is_frozen(thread) &&
+           run.queue_holder < 0 && holder_of(thread->wanted) < 0;
+}
+
 static int64_t next_event(void)
 {
     int64_t next = virtual_timer_end();
-    for (int i = 0; i < run.schedule->thread_count; i++)
-        if (!is_awake(&run.threads[i]) && run.threads[i].until < next)
-            next = run.threads[i].until;
+    for (const struct thread *thread = threads; thread < threads + run.schedule->thread_count;
+         thread++) {
+        if (!is_awake(thread) && thread->until < next)
+            next = thread->until;
+        if (is_frozen(thread) && thread->state != ENDED && thread->not_before < next)
+            next = thread->not_before;
+    }
     /* Scenarios are over well within the hour. */
     return next < kernel.monotonic + DELAYQ_SEC(3600) ? next : DELAYQ_NEVER;
 }
@@ -115,40 +89,44 @@ static int64_t next_event(void)
 static bool sleep_together(void)
 {
     int ended = 0;
-    for (int i = 0; i < run.schedule->thread_count; i++)
-        ended += run.threads[i].state == ENDED;
-    REQUIRE(run.holder < 0, "the mutex was left locked");
-    run.schedule->on_all_asleep();
+    for (int i = 0; i < run.schedule->thread_count; i++) {
+        ended += threads[i].state == ENDED;
+        REQUIRE(threads[i].mutexes_held == 0 || threads[i].state == SLEEPING,
+                "a thread has ended or blocked with a mutex locked");
+    }
+    if (run.schedule->on_all_asleep)
+        run.schedule->on_all_asleep();
     if (ended == run.schedule->thread_count)
         return false;
-    REQUIRE(next_event() != DELAYQ_NEVER, "a thread sleeps for ever");
-    virtual_move(next_event() - kernel.monotonic);
+    int64_t next = next_event();
+    REQUIRE(next != DELAYQ_NEVER, "a thread sleeps for ever");
+    virtual_move(next - kernel.monotonic);
     return true;
 }
 
-/* Lists the threads that can run, the current one first, and then the sleepers in a take. */
+/* Lists the threads that can run, the current one first, and then those that may wake unasked. */
 static int list_threads(int *listed, int *runnable)
 {
     int count = 0;
     if (run.current != OUTSIDE && can_run(self()))
         listed[count++] = run.current;
     for (int i = 0; i < run.schedule->thread_count; i++)
-        if (i != run.current && can_run(&run.threads[i]))
+        if (i != run.current && can_run(&threads[i]))
             listed[count++] = i;
     *runnable = count;
-    for (int i = 0; i < run.schedule->thread_count; i++)
-        if (run.threads[i].state == WAITING && !is_awake(&run.threads[i]) && run.holder < 0)
+    for (int i = 0; i < run.schedule->thread_count && run.schedule->choose; i++)
+        if (can_wake_spuriously(&threads[i]))
             listed[count++] = i;
     return count;
 }
 
 static int pick_thread(void)
 {
+    static int listed[MOST_THREADS];
     /* Before a thread has had to block, any other choice is a preemption. */
     bool could_go_on = run.current != OUTSIDE && can_run(self());
     for (;;) {
-        REQUIRE(++run.points < MOST_POINTS, "the threads never come to rest");
-        int listed[MOST_THREADS];
+        REQUIRE(++run.points < run.schedule->most_points, "the threads never come to rest");
         int runnable;
         int count = list_threads(listed, &runnable);
         if (runnable == 0) {
@@ -156,6 +134,8 @@ static int pick_thread(void)
                 return OUTSIDE;
             continue;
         }
+        if (!run.schedule->choose)
+            return listed[0];
         bool can_stall = next_event() != DELAYQ_NEVER;
         int choice = run.schedule->choose(count + can_stall, could_go_on ? 1 : runnable);
         if (choice < count) {
@@ -163,12 +143,12 @@ static int pick_thread(void)
             return listed[choice];
         }
         /* Off a tick, a spinner or a taker within its timer slack could not be exactly on time. */
-        run.last_stall = on_grid(next_event(), TICK);
-        virtual_move(run.last_stall - kernel.monotonic);
+        tally.last_stall = on_grid(next_event(), TICK);
+        virtual_move(tally.last_stall - kernel.monotonic);
     }
 }
 
-static void block(enum state state, int64_t until)
+void block(enum state state, int64_t until)
 {
     struct thread *thread = self();
     thread->state = state;
@@ -182,26 +162,16 @@ static void block(enum state state, int64_t until)
     thread->has_acted = state != SLEEPING && state != SPINNING;
 }
 
-static bool is_scheduled(void)
-{
-    return run.current != OUTSIDE && !run.unobserved;
-}
-
-void set_unobserved(bool unobserved)
-{
-    run.unobserved = unobserved;
-}
-
 static void before_kernel_call(bool reads_clock)
 {
     if (!is_scheduled())
         return;
-    REQUIRE(reads_clock || run.holder == run.current, "a re-arm without the mutex");
+    REQUIRE(reads_clock || run.queue_holder == run.current, "a re-arm without the mutex");
     block(RUNNING, DELAYQ_NEVER);
     self()->just_read_clock = reads_clock;
 }
 
-static _Noreturn void end_thread(void)
+_Noreturn void end_thread(void)
 {
     say("ends", run.current);
     block(ENDED, DELAYQ_NEVER);
@@ -218,15 +188,23 @@ static void start_thread(void)
 
 const char *schedule_run(const struct schedule *schedule)
 {
-    run = (struct run){.schedule = schedule, .current = OUTSIDE, .holder = -1};
+    run = (struct run){.schedule = schedule, .current = OUTSIDE, .queue_holder = -1};
+    tally = (struct tally){0};
     kernel.before_call = before_kernel_call;
     for (int i = 0; i < schedule->thread_count; i++) {
-        run.threads[i].state = SLEEPING;
-        run.threads[i].until = kernel.monotonic + schedule->start_after[i];
+        threads[i] = (struct thread){
+            .state = SLEEPING,
+            .until = kernel.monotonic + (schedule->start_after ? schedule->start_after[i] : 0),
+            .timer_slack = schedule->timer_slack};
         coroutine_prepare(i, start_thread);
     }
     switch_to(pick_thread());
     return run.failure;
+}
+
+void set_unobserved(bool unobserved)
+{
+    run.unobserved = unobserved;
 }
 
 void thread_sleep(int64_t span)
@@ -241,156 +219,44 @@ void thread_await_descriptor(bool edge_triggered)
         kernel.edge = false;
 }
 
+void thread_set_timer_slack(int64_t slack)
+{
+    self()->timer_slack = slack;
+}
+
 void thread_cancel(int thread)
 {
     block(RUNNING, DELAYQ_NEVER);
-    struct thread *victim = &run.threads[thread];
+    struct thread *victim = &threads[thread];
     victim->cancelled = true;
-    victim->woken |= victim->state == WAITING || victim->state == SPINNING;
+    if (victim->cancel_state == PTHREAD_CANCEL_ENABLE)
+        victim->woken |= victim->state == WAITING || victim->state == SPINNING;
+}
+
+void thread_freeze(int thread, int64_t span)
+{
+    block(RUNNING, DELAYQ_NEVER);
+    say("is frozen", thread);
+    threads[thread].not_before = kernel.monotonic + span;
 }
 
 int64_t thread_wakes_at(int thread)
 {
-    enum state state = run.threads[thread].state;
-    return state == WAITING || state == SPINNING ? run.threads[thread].until : -1;
+    enum state state = threads[thread].state;
+    return state == WAITING || state == SPINNING ? threads[thread].until : -1;
 }
 
 bool thread_awaits_descriptor(int thread)
 {
-    return run.threads[thread].state == ON_LEVEL || run.threads[thread].state == ON_EDGE;
+    return threads[thread].state == ON_LEVEL || threads[thread].state == ON_EDGE;
 }
 
-int signals_sent(void)
+bool thread_is_frozen(int thread)
 {
-    return run.signals;
+    return is_frozen(&threads[thread]) && threads[thread].state != ENDED;
 }
 
-int64_t last_stall(void)
+int queue_holder(void)
 {
-    return run.last_stall;
-}
-
-/* The calls that are replaced. Outside a run there is one thread, and they do nothing. */
-
-int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex)
-{
-    (void)mutex;
-    if (!is_scheduled())
-        return 0;
-    REQUIRE(run.holder != run.current, "a thread locks the mutex twice");
-    block(LOCKING, DELAYQ_NEVER);
-    self()->was_refused = false;
-    run.holder = run.current;
-    return 0;
-}
-
-int __wrap_pthread_mutex_trylock(pthread_mutex_t *mutex)
-{
-    if (is_scheduled() && run.schedule->busy_mutex) {
-        /* Mostly refused again, so that the back-off sometimes runs to its end. */
-        int choice = run.schedule->choose(self()->was_refused ? 4 : 2, self()->was_refused ? 4 : 1);
-        self()->was_refused = choice > 0;
-        if (choice > 0)
-            return EBUSY;
-    }
-    return __wrap_pthread_mutex_lock(mutex);
-}
-
-int __wrap_pthread_mutex_unlock(pthread_mutex_t *mutex)
-{
-    (void)mutex;
-    if (!is_scheduled())
-        return 0;
-    REQUIRE(run.holder == run.current, "a thread unlocks a mutex that it does not hold");
-    self()->just_read_clock = false;
-    run.holder = -1;
-    return 0;
-}
-
-static void act_on_cancel(void)
-{
-    if (!self()->cancelled)
-        return;
-    /*
-     * With -fexceptions, glibc leaves a pthread_cleanup_push handler for the unwinder to find.
-     * Without, it registers a setjmp, and the handler ends in __pthread_unwind_next.
-     */
-    if (!self()->cleanup)
-        coroutine_unwind(end_thread);
-    sigjmp_buf handler = {0};
-    memcpy(handler, self()->cleanup->__cancel_jmp_buf, sizeof(self()->cleanup->__cancel_jmp_buf));
-    siglongjmp(handler, 1);
-}
-
-int __wrap_pthread_cond_timedwait(pthread_cond_t *cond, pthread_mutex_t *mutex,
-                                  const struct timespec *until)
-{
-    act_on_cancel();
-    __wrap_pthread_mutex_unlock(mutex);
-    self()->cond = cond;
-    block(WAITING, until ? nanoseconds_of(until) + run.schedule->timer_slack : DELAYQ_NEVER);
-    self()->cond = NULL;
-    run.holder = run.current;
-    act_on_cancel();
-    return until && !self()->woken && nanoseconds_of(until) <= kernel.monotonic ? ETIMEDOUT : 0;
-}
-
-int __wrap_pthread_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex)
-{
-    return __wrap_pthread_cond_timedwait(cond, mutex, NULL);
-}
-
-int __wrap_pthread_cond_signal(pthread_cond_t *cond)
-{
-    REQUIRE(run.holder == run.current, "a signal without the mutex");
-    run.signals++;
-    /* A spinner looks at its flag all the time, and it can only have changed now. */
-    for (int i = 0; i < run.schedule->thread_count; i++)
-        if (run.threads[i].cond == cond || run.threads[i].state == SPINNING)
-            run.threads[i].woken = true;
-        else
-            run.threads[i].missed_signal = true;
-    return 0;
-}
-
-/* Straight after a clock reading without the mutex, this is the spin. */
-void __wrap_pthread_testcancel(void)
-{
-    act_on_cancel();
-    if (self()->just_read_clock && run.holder != run.current && !self()->missed_signal)
-        block(SPINNING, (kernel.monotonic / TICK + 1) * TICK);
-    self()->missed_signal = false;
-}
-
-int __wrap_sched_yield(void)
-{
-    return 0;
-}
-
-pthread_t __wrap_pthread_self(void)
-{
-    return (pthread_t)run.current + 1;
-}
-
-int __wrap_prctl(int option, ...)
-{
-    (void)option;
-    return (int)run.schedule->timer_slack;
-}
-
-__cleanup_fct_attribute void __wrap___pthread_register_cancel(__pthread_unwind_buf_t *cleanup)
-{
-    self()->cleanup = cleanup;
-}
-
-__cleanup_fct_attribute void __wrap___pthread_unregister_cancel(__pthread_unwind_buf_t *cleanup)
-{
-    (void)cleanup;
-    self()->cleanup = NULL;
-}
-
-__cleanup_fct_attribute void __wrap___pthread_unwind_next(__pthread_unwind_buf_t *cleanup)
-{
-    (void)cleanup;
-    end_thread();
+    return run.queue_holder;
 }

@@ -1,32 +1,51 @@
 /*
- * Runs threads as coroutines, one at a time and in virtual time. Linking scheduler.c replaces the
- * mutex, condition-variable and cancellation calls, and each of those, each clock reading and each
- * re-arm becomes a point at which something else may happen.
+ * Runs threads as coroutines, one at a time and in virtual time. Linking it replaces the mutex,
+ * condition-variable and cancellation calls, and each of those, each clock reading and each re-arm
+ * becomes a point at which something else may happen.
  */
 #ifndef TESTS_SCHEDULER_H
 #define TESTS_SCHEDULER_H
 
 #include "support/virtual.h"
 
-#define MOST_THREADS 8
+#define MOST_THREADS 300
 /* Scenarios keep to multiples of this, and a spinning thread looks at the clock this often. */
 #define TICK DELAYQ_MS(1)
 
+enum trylock_rule {
+    TRYLOCK_WAITS, /* Like pthread_mutex_lock, which leaves the fewest schedules. */
+    TRYLOCK_FAILS_IF_HELD,
+    TRYLOCK_MAY_FAIL, /* Also when the mutex is free, as if its holder had just left. */
+};
+
 struct schedule {
     int thread_count;
-    int64_t start_after[MOST_THREADS];
+    const int64_t *start_after; /* For each thread, or NULL. */
     void (*run_thread)(int thread);
-    /* Called whenever every thread is asleep, before time moves on. */
-    void (*on_all_asleep)(void);
     /*
      * Picks among `count` things that could happen next. Those from `free` on are disturbances: a
-     * preemption, a spurious wake-up, or time passing while threads could run.
+     * preemption, a spurious wake-up, or time passing while threads could run. If it is NULL, each
+     * thread runs until it blocks.
      */
     int (*choose)(int count, int free);
-    int64_t timer_slack;
-    bool busy_mutex; /* Whether a trylock may fail, though the holder has left by the next try. */
+    void (*on_all_asleep)(void);         /* Before time moves on. May be NULL. */
+    void (*on_queue_unlock)(int thread); /* May be NULL. */
+    int64_t timer_slack;                 /* Each thread's, to begin with. */
+    int64_t wake_latency;                /* From a signal or an unlock until the sleeper runs. */
+    int64_t yield_time;                  /* How long sched_yield takes. */
+    enum trylock_rule trylock;
+    int most_points; /* More than this many, and the threads are taken to be in an endless loop. */
     bool verbose;
 };
+
+/* What the threads have done in this run. */
+extern struct tally {
+    int signals;
+    int wakeups; /* Waits on a condition variable that have ended. */
+    int failed_trylocks;
+    int yields;
+    int64_t last_stall; /* The last time to which the clock moved while a thread could have run. */
+} tally;
 
 /* Returns why the run failed, or NULL once every thread has ended. */
 const char *schedule_run(const struct schedule *schedule);
@@ -39,13 +58,19 @@ void set_unobserved(bool unobserved);
 
 void thread_sleep(int64_t span);
 void thread_await_descriptor(bool edge_triggered);
+void thread_set_timer_slack(int64_t slack);
 void thread_cancel(int thread);
+/*
+ * Stops a thread for `span`, as a signal handler would, from the first moment that it holds no
+ * mutex. A signal to its condition variable stays pending.
+ */
+void thread_freeze(int thread, int64_t span);
 
 /* When a thread that is blocked inside the library will run unprompted; -1 if it is not. */
 int64_t thread_wakes_at(int thread);
 bool thread_awaits_descriptor(int thread);
-/* The last time to which the clock moved while some thread could have run. */
-int64_t last_stall(void);
-int signals_sent(void);
+bool thread_is_frozen(int thread);
+/* The thread that holds the queue's mutex, or -1. */
+int queue_holder(void);
 
 #endif

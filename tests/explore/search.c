@@ -64,7 +64,8 @@ static struct delayq_stats run_once(const struct scenario *scenario, const struc
 }
 
 /* Returns whether a replay was asked for, in which case nothing else is to be run. */
-static bool replay(const struct scenario *scenario, const struct setting *setting, bool busy_mutex)
+static bool replay(const struct scenario *scenario, const struct setting *setting,
+                   enum trylock_rule trylock)
 {
     const char *wanted = getenv("DELAYQ_REPLAY");
     snprintf(label, sizeof(label), "%s/%s/", scenario->name, setting->name);
@@ -74,7 +75,7 @@ static bool replay(const struct scenario *scenario, const struct setting *settin
     if (wanted && strncmp(wanted, label, strlen(label)) == 0) {
         snprintf(choices, sizeof(choices), "%s", wanted + strlen(label));
         given = (int)strlen(choices);
-        run_once(scenario, setting, (struct schedule){.busy_mutex = busy_mutex, .verbose = true},
+        run_once(scenario, setting, (struct schedule){.trylock = trylock, .verbose = true},
                  INT32_MAX);
     }
     return wanted != NULL;
@@ -95,13 +96,13 @@ struct findings try_every_schedule(const struct scenario *scenario, const struct
                                    int bound)
 {
     struct findings findings = {0};
-    if (replay(scenario, setting, false))
+    if (replay(scenario, setting, TRYLOCK_WAITS))
         return findings;
     do {
         uint64_t wakeups = run_once(scenario, setting, (struct schedule){0}, bound).wakeups;
         findings.most_wakeups = wakeups > findings.most_wakeups ? wakeups : findings.most_wakeups;
-        if (signals_sent() > findings.most_signals)
-            findings.most_signals = signals_sent();
+        if (tally.signals > findings.most_signals)
+            findings.most_signals = tally.signals;
         findings.runs++;
     } while (backtrack());
     return findings;
@@ -115,9 +116,9 @@ void try_seed(int seed, const struct setting *setting)
     state = (uint64_t)seed;
     struct scenario scenario = random_scenario(&state, setting);
     scenario.name = name;
-    if (replay(&scenario, setting, true))
+    if (replay(&scenario, setting, TRYLOCK_MAY_FAIL))
         return;
     dice = &state;
     for (int bound = 1; bound <= 64; bound *= 4)
-        run_once(&scenario, setting, (struct schedule){.busy_mutex = true}, bound);
+        run_once(&scenario, setting, (struct schedule){.trylock = TRYLOCK_MAY_FAIL}, bound);
 }

@@ -1,0 +1,70 @@
+/* What scheduler.c, which chooses the thread to run, shares with pthreads.c, which blocks it. */
+#ifndef TESTS_THREAD_H
+#define TESTS_THREAD_H
+
+#include "scheduler.h"
+
+#include <pthread.h>
+
+#define OUTSIDE MOST_THREADS
+
+enum state {
+    RUNNING,
+    LOCKING,
+    WAITING,
+    SPINNING,
+    SLEEPING,
+    ON_LEVEL,
+    ON_EDGE,
+    ENDED
+};
+
+struct thread {
+    enum state state;
+    int64_t until;
+    int64_t not_before; /* It is frozen, or on its way to a processor, until then. */
+    int64_t timer_slack;
+    const pthread_mutex_t *wanted; /* While LOCKING or WAITING. */
+    const pthread_cond_t *cond;
+    int mutexes_held;
+    bool woken;
+    bool cancelled;
+    int cancel_state;
+    bool has_acted; /* Since it was last chosen. If not, a second choice would add nothing. */
+    bool just_read_clock;
+    bool missed_signal; /* One came while it ran, so a spinner's flag may be worth another look. */
+    bool was_refused;
+    __pthread_unwind_buf_t *cleanup;
+};
+
+extern struct run {
+    const struct schedule *schedule;
+    int current;
+    int queue_holder;
+    int points;
+    bool unobserved;
+    const char *failure;
+} run;
+extern struct thread threads[MOST_THREADS + 1];
+
+static inline struct thread *self(void)
+{
+    return &threads[run.current];
+}
+
+static inline bool is_scheduled(void)
+{
+    return run.current != OUTSIDE && !run.unobserved;
+}
+
+/* A mutex keeps its holder's number, plus one, where glibc would keep the thread's id. */
+static inline int holder_of(const pthread_mutex_t *mutex)
+{
+    return mutex->__data.__owner - 1;
+}
+
+/* A point of choice. Returns when this thread can leave `state`, and has been chosen. */
+void block(enum state state, int64_t until);
+_Noreturn void end_thread(void);
+
+#endif
