@@ -1,6 +1,6 @@
 # `make bench`. The programs call delayq through its shared library, as they do its peers.
 
-BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,cost steady takers loop server lateness handoff scale)
+BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,cost steady takers loop server lateness handoff store idle)
 
 $(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(BUILD)/obj/tests/bench/bench.o | $(SHARED)
 	@mkdir -p $(@D)
@@ -10,6 +10,7 @@ $(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(BUILD)/obj/tests/bench/bench.o 
 bench_parts = $(call objects,$(wildcard tests/bench/$(1)_*.c))
 $(foreach program,$(BENCH_PROGRAMS),$(eval $(program): $(call bench_parts,$(notdir $(program)))))
 
+$(BUILD)/bench/cost: $(BUILD)/obj/tests/bench/wheel.o
 # libevent first: libev exports an imitation of it under the same names.
 $(BUILD)/bench/cost: private PEERS := -levent_core -lev -luv
 $(BUILD)/bench/steady: private PEERS := -levent_core -lev -ldl
@@ -27,6 +28,6 @@ bench-peers:
 		echo '  sudo apt-get install libev-dev libuv1-dev libevent-dev default-jdk-headless' \
 			'strace python3'; exit 1; }
 
-# ONLY names some of: cost guards lateness handoff calls scale.
-bench: $(BENCH_PROGRAMS)
-	@python3 tests/bench/report.py $(BUILD)/bench $(ONLY)
+# ONLY names some of: server steady cost guards lateness handoff load store.
+bench: $(BENCH_PROGRAMS) $(DELAYCAT)
+	@python3 tests/bench/report $(BUILD)/bench $(ONLY)

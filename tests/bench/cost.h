@@ -4,11 +4,8 @@
 
 #include "bench.h"
 
-#include <stdbool.h>
-
 /* Deadlines are nanoseconds from the start of a run, and no further back than this. */
 #define PAST DELAYQ_SEC(10)
-#define BATCH 64
 
 enum workload {
     CANCEL_RANDOM,
@@ -36,12 +33,12 @@ struct cell {
     /* `size` first offers, then one step for each operation: peers cannot be asked for the head. */
     const struct hold_step *hold;
     uint32_t flags;
-    bool batched;
     bool by_delay; /* Each call reads the clock. */
 };
 
 /* Each returns nanoseconds of CPU time for one operation. */
 double run_delayq(const struct cell *cell);
+double run_wheel(const struct cell *cell);
 double run_libev(const struct cell *cell);
 double run_libuv(const struct cell *cell);
 double run_libevent(const struct cell *cell);

@@ -1,10 +1,11 @@
 /* The cost workloads on delayq. */
 #include "cost.h"
 
+#define BATCH 64
+
 static delayq *queue;
 static delayq_id *ids;
 static int64_t base;
-static bool batched;
 static bool by_delay;
 
 static inline void start(int item, int64_t deadline)
@@ -45,28 +46,16 @@ static int drain(void)
     return total;
 }
 
-static inline void end_batch(void)
-{
-    if (batched) {
-        delayq_unlock(queue);
-        delayq_lock(queue);
-    }
-}
-
 #include "workloads.h"
 
 double run_delayq(const struct cell *cell)
 {
-    MUST(delayq_create(&queue, &(struct delayq_options){.flags = cell->flags}) == 0);
+    queue = new_queue(cell->flags);
     MUST(delayq_fd(queue) >= 0);
     ids = allocate(cell->size, sizeof(*ids));
     base = delayq_now(queue);
-    batched = cell->batched;
     by_delay = cell->by_delay;
-    if (batched)
-        delayq_lock(queue);
     double cost = time_cell(cell);
-    delayq_unlock(queue);
     delayq_destroy(queue);
     free(ids);
     return cost;

@@ -38,7 +38,6 @@ static int drain(void)
 }
 
 #define pop stop
-#define end_batch() ((void)0)
 #include "workloads.h"
 
 double run_libev(const struct cell *cell)

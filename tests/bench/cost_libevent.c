@@ -36,7 +36,6 @@ static int drain(void)
 
 #define postpone start
 #define pop stop
-#define end_batch() ((void)0)
 #include "workloads.h"
 
 static double cost;

@@ -40,7 +40,6 @@ static int drain(void)
 
 #define postpone start
 #define pop stop
-#define end_batch() ((void)0)
 #include "workloads.h"
 
 double run_libuv(const struct cell *cell)

@@ -1,8 +1,6 @@
 /* handoff K: items of delay 0 each second, from K producers to K takers. */
 #include "bench.h"
 
-#include <pthread.h>
-
 #define ITEMS 2000000
 #define MOST_THREADS 16
 
@@ -32,16 +30,16 @@ int main(int argc, char **argv)
     pthread_t takers[MOST_THREADS] = {0};
     pthread_t producers[MOST_THREADS] = {0};
     for (int i = 0; i < threads; i++)
-        MUST(pthread_create(&takers[i], NULL, take_all, NULL) == 0);
-    int64_t begin = read_clock(CLOCK_MONOTONIC);
+        takers[i] = start_thread(take_all, NULL);
+    int64_t begin = monotonic_now();
     for (int i = 0; i < threads; i++)
-        MUST(pthread_create(&producers[i], NULL, produce, NULL) == 0);
+        producers[i] = start_thread(produce, NULL);
     for (int i = 0; i < threads; i++)
         pthread_join(producers[i], NULL);
     delayq_close(queue);
     for (int i = 0; i < threads; i++)
         pthread_join(takers[i], NULL);
-    int64_t elapsed = read_clock(CLOCK_MONOTONIC) - begin;
+    int64_t elapsed = monotonic_now() - begin;
     struct delayq_stats stats;
     delayq_get_stats(queue, &stats);
     MUST(stats.pending == 0);

@@ -1,15 +1,10 @@
 /* lateness CONSUMER COUNT GAP_US: how late evenly spaced items arrive, and what waiting costs. */
 #include "bench.h"
 
-#include <delayq/loop.h>
-#include <pthread.h>
-#include <string.h>
-#include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/timerfd.h>
-#include <unistd.h>
 
-#define SETTLING DELAYQ_MS(30)
+#define SETTLING DELAYQ_MS(10)
 
 static delayq *queue;
 static int count;
@@ -20,13 +15,13 @@ static int64_t *lateness;
 static void arrive(const struct delayq_item *item, void *unused)
 {
     (void)unused;
-    *(int64_t *)item->data = read_clock(CLOCK_MONOTONIC) - item->deadline;
+    *(int64_t *)item->data = monotonic_now() - item->deadline;
 }
 
 static int epoll_on(int fd)
 {
     int epoll = epoll_create1(0);
-    MUST(epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}) == 0);
+    add_to_epoll(epoll, fd, NULL);
     return epoll;
 }
 
@@ -37,7 +32,7 @@ static void on_bare_timerfd(int unused)
     int epoll = epoll_on(fd);
     for (int i = 0; i < count; i++) {
         int64_t deadline = first + i * gap;
-        struct itimerspec at = {.it_value = {deadline / DELAYQ_SEC(1), deadline % DELAYQ_SEC(1)}};
+        struct itimerspec at = {.it_value = timespec_of(deadline)};
         MUST(timerfd_settime(fd, TFD_TIMER_ABSTIME, &at, NULL) == 0);
         MUST(epoll_wait(epoll, &(struct epoll_event){0}, 1, -1) == 1);
         arrive(&(struct delayq_item){.data = &lateness[i], .deadline = deadline}, NULL);
@@ -59,8 +54,7 @@ static void on_own_epoll(int unused)
 
 static void on_loop(int backend)
 {
-    delayq_loop *loop;
-    MUST(delayq_loop_create(&loop, queue, (enum delayq_backend)backend, arrive, NULL) == 0);
+    delayq_loop *loop = new_loop(queue, (enum delayq_backend)backend, arrive);
     MUST(delayq_loop_run(loop) == 0);
     delayq_loop_destroy(loop);
 }
@@ -77,7 +71,7 @@ static void on_takers(int takers)
 {
     pthread_t threads[4];
     for (int i = 0; i < takers; i++)
-        MUST(pthread_create(&threads[i], NULL, take_all, NULL) == 0);
+        threads[i] = start_thread(take_all, NULL);
     for (int i = 0; i < takers; i++)
         pthread_join(threads[i], NULL);
 }
@@ -97,12 +91,6 @@ static const struct {
     {"loop-io_uring", on_loop, DELAYQ_BACKEND_URING, 0},
 };
 
-static int compare(const void *a, const void *b)
-{
-    return (*(const int64_t *)a > *(const int64_t *)b) -
-           (*(const int64_t *)a < *(const int64_t *)b);
-}
-
 static long switches(void)
 {
     struct rusage usage;
@@ -113,9 +101,7 @@ static long switches(void)
 int main(int argc, char **argv)
 {
     MUST(argc == 4);
-    int chosen = 0;
-    while (strcmp(argv[1], consumers[chosen].name) != 0)
-        MUST(++chosen < COUNT_OF(consumers));
+    int chosen = FIND(argv[1], consumers);
     count = number_in(argv[2]);
     gap = DELAYQ_US(number_in(argv[3]));
     lateness = allocate(count, sizeof(*lateness));
@@ -131,10 +117,8 @@ int main(int argc, char **argv)
     consumers[chosen].run(consumers[chosen].argument);
     printf("cpu %.2f\n", (double)(read_clock(CLOCK_PROCESS_CPUTIME_ID) - cpu_before) / 1e3 / count);
     printf("switches %.3f\n", (double)(switches() - switches_before) / count);
-    qsort(lateness, (size_t)count, sizeof(*lateness), compare);
-    MUST(lateness[0] >= 0);
-    int64_t p50 = lateness[count / 2];
-    int64_t p99 = lateness[count * 99 / 100];
-    printf("p50 %.3f\np99 %.3f\n", (double)p50 / 1e3, (double)p99 / 1e3);
+    MUST(percentile(lateness, count, 0) >= 0);
+    print_time("p50", percentile(lateness, count, 50));
+    print_time("p99", percentile(lateness, count, 99));
     return 0;
 }

@@ -12,6 +12,7 @@ static const struct {
     uint32_t flags;
     bool polls;
 } peers[] = {
+    {"delayq", steady_delayq, DELAYQ_SINGLE_THREAD | DELAYQ_LAZY_REARM, false},
     {"poll", steady_delayq, DELAYQ_SINGLE_THREAD | DELAYQ_LAZY_REARM, true},
     {"libev", steady_libev, 0, false},
     {"libevent", steady_libevent, 0, false},

@@ -1,6 +1,6 @@
 /*
- * The cost workloads. Each peer includes this after defining start, stop, postpone, pop, drain and
- * end_batch, so that no indirect call blurs the ratios.
+ * The cost workloads. Each peer includes this after defining start, stop, postpone, pop and drain,
+ * so that no indirect call blurs the ratios.
  */
 #ifndef BENCH_WORKLOADS_H
 #define BENCH_WORKLOADS_H
@@ -47,21 +47,18 @@ ALWAYS_INLINE int64_t next_deadline(enum workload workload, struct position *at)
 ALWAYS_INLINE void churn(enum workload workload, int size, int operations, struct position *from)
 {
     struct position at = *from;
-    for (int done = 0; done < operations; done += BATCH) {
-        for (int i = 0; i < BATCH; i++) {
-            int item = at.oldest;
-            if (workload == CANCEL_OLDEST)
-                at.oldest = item + 1 == size ? 0 : item + 1;
-            else
-                item = (int)random_below(&at.seed, (uint32_t)size);
-            if (workload == POSTPONE) {
-                postpone(item, next_deadline(workload, &at));
-            } else {
-                stop(item);
-                start(item, next_deadline(workload, &at));
-            }
+    for (int done = 0; done < operations; done++) {
+        int item = at.oldest;
+        if (workload == CANCEL_OLDEST)
+            at.oldest = item + 1 == size ? 0 : item + 1;
+        else
+            item = (int)random_below(&at.seed, (uint32_t)size);
+        if (workload == POSTPONE) {
+            postpone(item, next_deadline(workload, &at));
+        } else {
+            stop(item);
+            start(item, next_deadline(workload, &at));
         }
-        end_batch();
     }
     *from = at;
 }
@@ -89,14 +86,11 @@ ALWAYS_INLINE void fill_and_empty(enum workload workload, int size, struct posit
             start(item, -gap * (item + 1));
         else /* It falls from round to round too, or a lazy timer would stay early enough. */
             start(item, DELAYQ_SEC(3600) + (at->now -= gap));
-        if (item % BATCH == BATCH - 1)
-            end_batch();
     }
     if (workload != DESCENDING_FUTURE)
         MUST(drain() == size);
     for (int item = 0; workload == DESCENDING_FUTURE && item < size; item++)
         stop(item);
-    end_batch();
 }
 
 ALWAYS_INLINE double time_rounds(enum workload workload, const struct cell *cell)

@@ -1,0 +1,56 @@
+"""Runs the benchmark's programs, and prints the Markdown tables of docs/performance.md.
+
+Usage: report FOLDER [SECTION...]
+FOLDER holds the programs, and receives the chart. Progress goes to standard error.
+"""
+
+import os
+import platform
+import sys
+import time
+from pathlib import Path
+
+import cost
+import load
+import server
+import store
+import waiting
+from measure import progress
+
+SECTIONS = {
+    "server": server.server,
+    "steady": cost.steady,
+    "cost": cost.cost,
+    "guards": cost.guards,
+    "lateness": waiting.lateness,
+    "handoff": waiting.handoff,
+    "load": load.load,
+    "store": store.store,
+}
+
+
+def describe_machine() -> None:
+    lines = (line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines())
+    facts = {name.strip(): value.strip() for name, _, value in lines}
+    processor = facts.get("model name", platform.machine())
+    if "cpu family" in facts:
+        processor += f" (family {facts['cpu family']}, model {facts['model']})"
+    guest = " in a virtual machine" if "hypervisor" in facts.get("flags", "") else ""
+    print(f"<!-- machine -->\nMeasured on {len(os.sched_getaffinity(0))} cores of {processor}"
+          f"{guest}, with Linux {platform.release().partition('-')[0]}"
+          f" and {' '.join(platform.libc_ver())}.", flush=True)
+
+
+def main() -> None:
+    wanted = sys.argv[2:] or list(SECTIONS)
+    if len(sys.argv) < 2 or not SECTIONS.keys() >= set(wanted):
+        sys.exit("The sections are: " + " ".join(SECTIONS))
+    os.chdir(sys.argv[1])
+    describe_machine()
+    for name in wanted:
+        begin = time.monotonic()
+        SECTIONS[name]()
+        progress(f"{name} took {time.monotonic() - begin:.0f} s")
+
+
+main()

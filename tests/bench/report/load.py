@@ -1,0 +1,107 @@
+"""The section on load: takers, the loop and delaycat when they are busy."""
+
+import math
+import os
+import select
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from measure import Sample, duration, figure, in_turn, middle, progress, run, table
+
+ROUNDS = 3
+BACKENDS = ("epoll", "io_uring")
+
+
+def percent(value: float) -> str:
+    return figure(value, 0, "%")
+
+
+def count(value: float) -> str:
+    return figure(value, 0)
+
+
+# Each scenario's words, and the name, words and format of each thing that it measures.
+Scenarios = dict[str, tuple[str, list[tuple[str, str, Callable[[float], str]]]]]
+
+TAKERS: Scenarios = {
+    "idle": ("5,000 idle takers with 1 s timeouts (a semaphore)",
+             [("cpu", "Share of a core", percent), ("offer", "Longest offer", duration)]),
+    "burst": ("1,000 takers, 1,000 items due together, 8 busy threads (a semaphore)",
+              [("late", "Last taker starts after", duration)]),
+    "stalled": ("One of 8 takers is held in a signal handler for 1 s (none is)",
+                [("late", "Greatest lateness", duration)]),
+    "batches": ("Another core runs `delayq_lock` batches of 1,024 (on another queue)",
+                [("ticks", "1 ms ticks delivered", percent)]),
+    "calls": ("8 threads make single calls (on another queue)",
+              [("ticks", "1 ms ticks delivered", percent)]),
+    "priority": ("`SCHED_FIFO` beside 9 busy threads, `DELAYQ_PRIO_INHERIT` (no flag)",
+                 [("offer", "Longest offer", duration)]),
+    "slack": ("A taker follows one with no timer slack (it is the first)",
+              [("late", "Median lateness", duration)]),
+}
+LOOP: Scenarios = {
+    "busy": ("5,000 busy sockets, 20,000 items a second",
+             [("late", "Median lateness", duration), ("turn", "One turn", duration)]),
+    "feed": ("A watch offers 128 due items on every turn",
+             [("pending", "Pending after 250 ms", count)]),
+    "mass": ("A million items fall due at once",
+             [("wait", "A descriptor's longest wait", duration)]),
+    "watches": ("19,000 watches",
+                [("unwatch", "Unwatch one, and turn", duration),
+                 ("change", "Change one, and turn", duration)]),
+}
+
+
+def compare(program: str, scenarios: Scenarios, subjects: Sequence[str]) -> list[list[str]]:
+    rows = []
+    for scenario, (case, measures) in scenarios.items():
+        progress(f"{program}, {scenario}")
+        samples: dict[str, list[Sample]] = {subject: [] for subject in subjects}
+        for turn in range(ROUNDS):
+            for subject in in_turn(subjects, turn):
+                samples[subject].append(run(f"./{program}", scenario, subject))
+        for i, (name, words, show) in enumerate(measures):
+            rows.append(["" if i else case, words]
+                        + [show(middle(rounds, name)) for rounds in samples.values()])
+    return rows
+
+
+def pipe_through(command: list[str], reading: bool) -> tuple[float, float]:
+    """Feeds it from `yes` for a second. Returns its lines a second, and its peak in MiB."""
+    with subprocess.Popen(["yes", "0 x"], stdout=subprocess.PIPE) as source, \
+            subprocess.Popen(command, stdin=source.stdout, stdout=subprocess.PIPE) as subject:
+        assert subject.stdout
+        output = subject.stdout.fileno()
+        lines = 0
+        end = time.monotonic() + 1
+        while (left := end - time.monotonic()) > 0 and subject.poll() is None:
+            if select.select([output] if reading else [], [], [], left)[0]:
+                lines += os.read(output, 1 << 20).count(b"\n")
+        result = math.nan, math.nan
+        if subject.poll() is None:
+            status = Path(f"/proc/{subject.pid}/status").read_text().split()
+            result = lines, int(status[status.index("VmHWM:") + 1]) / 1024
+        source.kill()
+        subject.kill()
+    return result
+
+
+def delaycat() -> None:
+    progress("delaycat")
+    commands = {name: ["../delaycat", "--backend", name] for name in (*BACKENDS, "take")}
+    commands["`cat`"] = ["cat"]
+    columns = [["Million lines a second", "Peak MiB", "Peak MiB if its reader has stopped"]]
+    for command in commands.values():
+        lines, peak = pipe_through(command, reading=True)
+        _, stopped = pipe_through(command, reading=False)
+        columns.append([figure(lines / 1e6), figure(peak, 1), figure(stopped, 1)])
+    table("delaycat", ["`yes '0 x' \\| delaycat` for a second", *commands], zip(*columns))
+
+
+def load() -> None:
+    table("takers", ["Case (and its baseline)", "Measure", "delayq", "Baseline"],
+          compare("takers", TAKERS, ("delayq", "baseline")), words=2)
+    table("loop", ["`delayq_loop`", "Measure", *BACKENDS], compare("loop", LOOP, BACKENDS), words=2)
+    delaycat()

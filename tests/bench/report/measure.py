@@ -1,0 +1,62 @@
+"""Runs programs in rounds, and prints tables. A figure that cannot be measured here is NaN."""
+
+import math
+import statistics
+import subprocess
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+Sample = dict[str, float]
+
+UNAVAILABLE = 77
+
+
+def progress(words: str) -> None:
+    print(f"... {words}", file=sys.stderr, flush=True)
+
+
+def run(*command: object) -> Sample:
+    """Reads a program's "name value" lines. It may stop at something that is not available."""
+    done = subprocess.run([str(word) for word in command], stdout=subprocess.PIPE, text=True)
+    if done.returncode not in (0, UNAVAILABLE):
+        sys.exit(f"{' '.join(done.args)} ended with status {done.returncode}")
+    values = {line.split()[0]: float(line.split()[1]) for line in done.stdout.splitlines()}
+    return defaultdict(lambda: math.nan, values) if done.returncode else values
+
+
+def in_turn(names: Sequence[str], turn: int) -> Sequence[str]:
+    """Every other round runs backwards, so that no peer always follows the same one."""
+    return names[::-1] if turn % 2 else names
+
+
+def median(values: Iterable[float]) -> float:
+    known = [value for value in values if not math.isnan(value)]
+    return statistics.median(known) if known else math.nan
+
+
+def middle(rounds: Iterable[Sample], name: str) -> float:
+    return median(one[name] for one in rounds)
+
+
+def ratio(rounds: Iterable[Sample], over: str, under: str) -> float:
+    """The median of each round's own ratio, over the rounds that ran both."""
+    return median(one[over] / one[under] for one in rounds if over in one and under in one)
+
+
+def figure(value: float, decimals: int = 2, unit: str = "") -> str:
+    return "n/a" if math.isnan(value) else f"{value:,.{decimals}f}{unit}"
+
+
+def duration(microseconds: float) -> str:
+    scale, unit = ((1e6, " s") if microseconds >= 1e6 else
+                   (1e3, " ms") if microseconds >= 1e3 else (1, " µs"))
+    return figure(microseconds / scale, int(microseconds < 10 * scale), unit)
+
+
+def table(name: str, head: Sequence[str], rows: Iterable[Sequence[str]], words: int = 1) -> None:
+    """The first `words` columns are text, and the rest are figures."""
+    print(f"\n<!-- {name} -->\n| {' | '.join(head)} |")
+    print("|" + "---|" * words + "--:|" * (len(head) - words))
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
