@@ -1,6 +1,7 @@
 # GNU make. Everything that it builds goes to $(BUILD).
 
-VERSION := 1.1.0
+VERSION := $(shell sed -nE 's/^.define DELAYQ_VERSION_(MAJOR|MINOR|PATCH) //p' include/delayq.h | \
+	paste -sd . -)
 SONAME := libdelayq.so.$(firstword $(subst ., ,$(VERSION)))
 
 MAKEFLAGS += --no-print-directory
@@ -8,9 +9,14 @@ BUILD ?= build
 URING ?= 1
 CFLAGS ?= -O2 -g
 
+ifneq ($(filter-out 0 1,$(URING))$(words $(URING)),1)
+$(error URING must be 0 or 1)
+endif
+
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes \
 	-Wformat=2 -Wundef -Wvla $(if $(WERROR),-Werror)
-DEFINES := -D_GNU_SOURCE -DDELAYQ_VERSION='"$(VERSION)"' -DDELAYQ_URING=$(URING)
+# The tests and demos get the library's feature macros too, and so its time_t.
+DEFINES := -include lib/platform.h -DDELAYQ_URING=$(URING)
 LIBS := $(if $(filter 0,$(URING)),,-luring) -pthread
 COMPILE = $(CC) -std=c11 -pthread -Iinclude $(DEFINES) $(WARNINGS) $(OWN_FLAGS) $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) $(CFLAGS) $(LDFLAGS)
@@ -42,7 +48,7 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/config
 # `make V=1` shows whole commands.
 say = $(if $(V),,@echo '  $(1) $@';)
 
-$(LIB_OBJECTS): private OWN_FLAGS := -fPIC -fno-plt -fno-semantic-interposition
+$(LIB_OBJECTS): private OWN_FLAGS := -fPIC -fno-plt -fno-semantic-interposition -funwind-tables
 
 $(STATIC): $(LIB_OBJECTS)
 	@rm -f $@

@@ -6,6 +6,24 @@
 #define _GNU_SOURCE
 #endif
 
+/* 64-bit time on 32-bit glibc, for the wall clock after 2038. It requires 64-bit file offsets. */
+#if __SIZEOF_LONG__ == 4
+#ifndef _FILE_OFFSET_BITS
+#define _FILE_OFFSET_BITS 64
+#endif
+#if !defined(_TIME_BITS) && _FILE_OFFSET_BITS == 64
+#define _TIME_BITS 64
+#endif
+#endif
+
+/*
+ * Cancellation reaches a C++ caller's destructors only through unwind tables, which 32-bit ARM
+ * leaves out of C by default. clang has no such pragma, and needs -funwind-tables.
+ */
+#if defined(__arm__) && !defined(__clang__)
+#pragma GCC optimize("unwind-tables")
+#endif
+
 /* -DDELAYQ_URING=0 leaves out the loop's io_uring backend, and so liburing. */
 #ifndef DELAYQ_URING
 #define DELAYQ_URING 1

@@ -9,8 +9,20 @@ MODEL := $(wildcard tests/model/*.c) tests/support/virtual.c
 # Each __wrap_NAME that a program's objects define takes the place of NAME in all of them.
 WRAPS = $$(nm $(filter %.o,$^) | sed -n 's/.* T __wrap_/-Wl,--wrap=/p')
 
+# The C library's headers may give a function another symbol, as __clock_gettime64 on 32-bit. This
+# header renames each __wrap_NAME and __real_NAME to match.
+WRAP_NAMES := $(BUILD)/wrap_names.h
+$(WRAP_NAMES): $(BUILD)/config lib/platform.h
+	@printf '#include <%s.h>\n' fcntl poll pthread sched semaphore signal time unistd sys/epoll \
+		sys/ioctl sys/mman sys/prctl sys/resource sys/socket sys/stat sys/timerfd | \
+		$(COMPILE) -E -P -x c - | tr '\n;' ' \n' | \
+		sed -nE 's/^[^(]*\b(\w+) *\(.*__asm__ *\("" "(\w+)"\).*/#define @\1 @\2/p' | \
+		sed 'h; s/@/__wrap_/g; p; g; s/@/__real_/g' >$@
+
+$(call objects,$(wildcard tests/*.c tests/*/*.c)): | $(WRAP_NAMES)
 $(BUILD)/obj/tests/%.o: private OWN_FLAGS := -iquote lib -iquote demo -iquote tests \
-	-DBUILD_DIR='"$(BUILD)"' -DSCHEDULER=$(SCHEDULER) -Wno-missing-prototypes
+	-include $(WRAP_NAMES) -DBUILD_DIR='"$(BUILD)"' -DDELAYQ_VERSION='"$(VERSION)"' \
+	-DSCHEDULER=$(SCHEDULER) -Wno-missing-prototypes
 
 $(BUILD)/tests/test_%: $(BUILD)/obj/tests/test_%.o $(SUPPORT) $(STATIC)
 	@mkdir -p $(@D)
