@@ -6,7 +6,9 @@ LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
 MANDIR ?= $(PREFIX)/share/man
 
-.PHONY: absolute-paths install uninstall dist distcheck check-abi abi-baseline
+HEADERS := $(patsubst include/%,%,$(wildcard include/*.h include/*.hpp include/delayq/*.h))
+
+.PHONY: absolute-paths install uninstall dist distcheck check-abi
 
 # Installs lib/package/$(1).in as $(1) in the folder $(2) of LIBDIR.
 fill_in = sed -e 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|' \
@@ -21,8 +23,8 @@ absolute-paths:
 
 install-man: absolute-paths
 install: absolute-paths all
-	install -Dm644 include/delayq.h '$(DESTDIR)$(INCLUDEDIR)/delayq.h'
-	install -Dm644 include/delayq/loop.h '$(DESTDIR)$(INCLUDEDIR)/delayq/loop.h'
+	for header in $(HEADERS); do \
+		install -Dm644 include/$$header '$(DESTDIR)$(INCLUDEDIR)'/$$header || exit; done
 	install -Dm644 $(STATIC) '$(DESTDIR)$(LIBDIR)/libdelayq.a'
 	install -Dm755 $(SHARED).$(VERSION) '$(DESTDIR)$(LIBDIR)/libdelayq.so.$(VERSION)'
 	ln -sf libdelayq.so.$(VERSION) '$(DESTDIR)$(LIBDIR)/$(SONAME)'
@@ -34,7 +36,7 @@ install: absolute-paths all
 
 uninstall:
 	rm -f '$(DESTDIR)$(BINDIR)/delaycat' \
-		$(foreach file,delayq.h delayq/loop.h,'$(DESTDIR)$(INCLUDEDIR)/$(file)') \
+		$(foreach file,$(HEADERS),'$(DESTDIR)$(INCLUDEDIR)/$(file)') \
 		$(foreach file,libdelayq.a libdelayq.so $(SONAME) libdelayq.so.$(VERSION) \
 			pkgconfig/delayq.pc cmake/delayq/delayq-config.cmake \
 			cmake/delayq/delayq-config-version.cmake,'$(DESTDIR)$(LIBDIR)/$(file)')
@@ -47,17 +49,8 @@ dist:
 	git archive --prefix=delayq-$(VERSION)/ -o $(TARBALL) HEAD
 
 distcheck: dist
-	tests/distcheck $(TARBALL)
+	tests/distcheck $(TARBALL) $(VERSION)
 
-# The baseline is of x86-64. Renew it when a release adds to the interface, and at no other time.
-ABI := lib/package/delayq.abi
-DESCRIBE_ABI = abidw --headers-dir include --drop-private-types --drop-undefined-syms \
-	--no-corpus-path --no-comp-dir-path --no-show-locs --no-elf-needed --type-id-style hash $(SHARED)
-
+# The baseline, delayq.abi, describes release 1.0 on x86-64. It never changes.
 check-abi: $(SHARED)
-	readelf -S $(SHARED) | grep -q debug_info
-	$(DESCRIBE_ABI) >$(BUILD)/delayq.abi
-	abidiff $(ABI) $(BUILD)/delayq.abi
-
-abi-baseline: $(SHARED)
-	$(DESCRIBE_ABI) >$(ABI)
+	@CC='$(CC)' tests/compat/check $(BUILD)
