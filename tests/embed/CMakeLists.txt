@@ -1,0 +1,28 @@
+# A parent project with settings that would break the library, if they reached it.
+cmake_minimum_required(VERSION 3.16)
+project(parent C CXX)
+
+set(CMAKE_C_STANDARD 99)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_UNITY_BUILD ON)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wconversion -Wpadded -pedantic-errors -Werror
+  $<$<COMPILE_LANGUAGE:C>:-Werror=declaration-after-statement>)
+
+if(URL)
+  include(FetchContent)
+  FetchContent_Declare(delayq GIT_REPOSITORY ${URL} GIT_TAG ${TAG})
+  FetchContent_MakeAvailable(delayq)
+else()
+  add_subdirectory(delayq)
+endif()
+
+get_target_property(version delayq::delayq VERSION)
+message(STATUS "Found delayq ${version}")
+
+add_executable(app app.c)
+target_link_libraries(app PRIVATE delayq::delayq)
+add_executable(app++ app.cpp)
+target_link_libraries(app++ PRIVATE delayq::delayq)
