@@ -1,7 +1,7 @@
 /* Checks the store's invariants by slow, plain scans. */
-#include "model.h"
+#include "audit.h"
 
-#include "store/store.h"
+#include "queue/state.h"
 
 static bool is_before(const struct slot *a, const struct slot *b)
 {
@@ -54,7 +54,7 @@ static const char *audit_heap(const struct store *store)
     return NULL;
 }
 
-const char *audit_store(const struct store *store, size_t pending)
+static const char *audit_store(const struct store *store, size_t pending)
 {
     size_t usable = store->opened < store->capacity ? store->opened : store->capacity;
     size_t free_count = 0;
@@ -64,4 +64,19 @@ const char *audit_store(const struct store *store, size_t pending)
     if (free_count + pending != usable)
         return "a slot is neither free nor an item's";
     return audit_heap(store);
+}
+
+const char *audit_queue(const delayq *queue, size_t pending, size_t held)
+{
+    return audit_store(&queue->store, pending + held);
+}
+
+int64_t second_deadline(delayq *queue)
+{
+    return dq_store_find_second(&queue->store);
+}
+
+void make_ids_wrap_after(delayq *queue, uint64_t offers)
+{
+    queue->store.added = UINT64_MAX - offers;
 }

@@ -1,7 +1,7 @@
 /* Runs calls on a queue and on a sorted list side by side, in virtual time. */
 #include "model.h"
 
-#include "queue/state.h"
+#include "audit.h"
 #include "support/random.h"
 #include "support/virtual.h"
 
@@ -177,9 +177,8 @@ static void look(void)
     EXPECT(index < 0 || are_same(item, sorted[index]));
     EXPECT(delayq_peek(model.queue, &item) == (model.count > 0 ? 0 : -ENOENT));
     EXPECT(model.count == 0 || are_same(item, sorted[0]));
-    struct store *store = &model.queue->store;
     if (model.count > 0)
-        EXPECT(dq_store_find_second(store) ==
+        EXPECT(second_deadline(model.queue) ==
                (model.count > 1 ? sorted[1].deadline : DELAYQ_NEVER));
 }
 
@@ -262,7 +261,7 @@ static void check_everything(void)
     if (kernel.timer_exists && model.depth == 0 && !model.readiness_is_stale)
         check_timer();
     if (!model.failure)
-        model.failure = audit_store(&model.queue->store, (size_t)model.count);
+        model.failure = audit_queue(model.queue, (size_t)model.count, 0);
     EXPECT(delayq_size(model.queue) == (size_t)model.count);
     EXPECT(delayq_now(model.queue) == now());
 }
@@ -278,7 +277,7 @@ static void start(void)
     virtual_reset();
     EXPECT(delayq_create(&model.queue, &model.options) == 0);
     /* Ids wrap within the first few hundred offers. */
-    model.queue->store.added = UINT64_MAX - (uint64_t)next_byte();
+    make_ids_wrap_after(model.queue, (uint64_t)next_byte());
     if (next_byte() % 4 != 0)
         read_descriptor();
 }

@@ -8,8 +8,4 @@
 /* Any bytes spell out options and calls. Returns the first expectation that failed, or NULL. */
 const char *run_against_model(const uint8_t *bytes, size_t size);
 
-struct store;
-/* Returns the store's first broken invariant, or NULL. It changes nothing. */
-const char *audit_store(const struct store *store, size_t pending);
-
 #endif

@@ -32,6 +32,7 @@ SYSTEM_FLAG = re.compile(r"(TFD|EFD|EPOLL|F|FD|O|MAP|MREMAP|IORING|IOSQE)_\w+|E?
 NUMBER = re.compile(r"(0x[\da-f]+|\d+)[ul]*", re.IGNORECASE)
 # What follows the first word of a statement that is a call or an assignment, not a declaration.
 AFTER_SUBJECT = re.compile(r"[(.\[;]|->|\+\+|--|(<<|>>|[-+*/%&|^])?=")
+BEFORE_STATEMENT = {";", "{", "}", ")", ":", "else", "do"}
 KEYWORDS = {"if", "else", "for", "while", "do", "switch", "case", "default", "return"}
 
 
@@ -96,7 +97,7 @@ class Source:
 
     def starts_statement(self, at: int) -> bool:
         """Also true of what an if, an else or a loop controls."""
-        return self.starts_line(at) and self.words[at - 1] in (";", "{", "}", ")", ":", "else", "do")
+        return self.starts_line(at) and self.words[at - 1] in BEFORE_STATEMENT
 
     def statement_around(self, first: int, last: int) -> tuple[int, int]:
         body = self.owners[first][1]
