@@ -4,7 +4,6 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 static delayq_loop *loop;
@@ -26,12 +25,6 @@ static void start(void (*react)(const struct delayq_item *item))
     delivered_count = 0;
     reaction = react;
     loop = make_loop(on_due, delivered);
-}
-
-static void count_call(int fd, uint32_t events, void *calls)
-{
-    assert_true(fd >= 0 && events != 0);
-    ++*(int *)calls;
 }
 
 static void *step_once(void *timeout)
@@ -295,29 +288,6 @@ TEST_BACKENDS(run_does_not_return_while_a_stop_is_half_done)
     delayq_loop_destroy(loop);
     join_thread(stopper);
     holding_stop = false;
-}
-
-TEST_BACKENDS(a_child_that_stops_and_destroys_an_inherited_loop_leaves_the_parents_working)
-{
-    start(NULL);
-    int calls = 0;
-    int fd = eventfd(0, EFD_CLOEXEC);
-    assert_ok(delayq_loop_watch(loop, fd, POLLIN, count_call, &calls));
-    assert_equal(delayq_loop_step(loop, 0), 0);
-    pid_t child = fork();
-    if (child == 0) {
-        delayq_loop_stop(loop);
-        delayq_loop_destroy(loop);
-        _exit(0);
-    }
-    assert_equal(waitpid(child, NULL, 0), child);
-    assert_ok(eventfd_write(fd, 1));
-    for (int turn = 0; turn < 3; turn++)
-        assert_equal(delayq_loop_step(loop, 0), 1);
-    delayq_loop_stop(loop);
-    assert_ok(delayq_loop_run(loop));
-    delayq_loop_destroy(loop);
-    close(fd);
 }
 
 TEST(auto_picks_io_uring_where_it_is_available)

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <time.h>
 #include <unistd.h>
@@ -58,23 +57,6 @@ static void drain(int fd)
         continue;
 }
 
-static long times_asleep(void)
-{
-    struct rusage usage;
-    assert_ok(getrusage(RUSAGE_THREAD, &usage));
-    return usage.ru_nvcsw;
-}
-
-/* A loop that is woken for nothing also returns 0, but spins until its timeout. */
-static void assert_sleeps(void)
-{
-    long before = times_asleep();
-    for (int turn = 0; times_asleep() == before; turn++) {
-        assert_true(turn < 100);
-        assert_equal(step_for(loop, DELAYQ_MS(5)), 0);
-    }
-}
-
 TEST_BACKENDS(a_watch_is_called_on_each_turn_while_ready_and_on_no_other)
 {
     start();
@@ -91,6 +73,76 @@ TEST_BACKENDS(a_watch_is_called_on_each_turn_while_ready_and_on_no_other)
     send_byte();
     drain(pair[0]);
     assert_equal(delayq_loop_step(loop, 0), 0);
+    finish();
+}
+
+/* Adding 0 to an eventfd wakes whatever polls it, with POLLIN, and leaves nothing to read. */
+static void *wake_falsely(void *fd)
+{
+    for (int i = 0; i < 10; i++) {
+        sleep_for(DELAYQ_MS(1));
+        eventfd_write(*(int *)fd, 0);
+    }
+    delayq_loop_stop(loop);
+    return NULL;
+}
+
+TEST_BACKENDS(a_false_wake_up_does_not_reach_a_descriptor_that_would_block)
+{
+    start();
+    struct seen seen = {0};
+    int fd = eventfd(0, EFD_CLOEXEC);
+    assert_ok(delayq_loop_watch(loop, fd, POLLIN, note, &seen));
+    pthread_t waker = start_thread(wake_falsely, &fd);
+    assert_ok(delayq_loop_run(loop));
+    join_thread(waker);
+    assert_equal(seen.calls, 0);
+    finish();
+    close(fd);
+}
+
+static void *send_soon(void *unused)
+{
+    sleep_for(DELAYQ_MS(5));
+    send_byte();
+    return unused;
+}
+
+TEST_BACKENDS(a_descriptor_that_becomes_ready_ends_the_wait)
+{
+    start();
+    struct seen seen = {0};
+    assert_ok(delayq_loop_watch(loop, pair[0], POLLIN, note, &seen));
+    pthread_t sender = start_thread(send_soon, NULL);
+    assert_equal(step_for(loop, PATIENCE), 1);
+    assert_equal(seen.events, POLLIN);
+    join_thread(sender);
+    finish();
+}
+
+static void *send_and_tell(void *sent)
+{
+    send_soon(NULL);
+    *(atomic_bool *)sent = true;
+    return NULL;
+}
+
+TEST_BACKENDS(what_arrives_while_the_thread_computes_is_seen_by_the_next_turn)
+{
+    start();
+    struct seen seen = {0};
+    assert_ok(delayq_loop_watch(loop, pair[0], POLLIN, note, &seen));
+    for (int round = 0; round < 5; round++) {
+        drain(pair[0]);
+        assert_equal(delayq_loop_step(loop, 0), 0);
+        atomic_bool sent = false;
+        pthread_t sender = start_thread(send_and_tell, &sent);
+        /* Any system call here would make the kernel post io_uring's completions. */
+        while (!sent)
+            continue;
+        assert_equal(delayq_loop_step(loop, 0), 1);
+        join_thread(sender);
+    }
     finish();
 }
 
@@ -202,7 +254,7 @@ TEST_BACKENDS(an_unwatched_descriptor_wakes_nothing_and_can_be_watched_again)
         assert_equal(delayq_loop_step(loop, 0), 1);
         assert_ok(delayq_loop_unwatch(loop, fd));
         assert_equal(delayq_loop_unwatch(loop, fd), -ENOENT);
-        assert_sleeps();
+        assert_true(sleeps(loop));
         assert_equal(seen.calls, 1);
     }
     finish();
@@ -280,7 +332,7 @@ TEST_BACKENDS(an_old_event_does_not_reach_a_new_watch_of_the_same_number)
     close(500);
 }
 
-/* More than the submission and completion queues hold, and within the usual descriptor limit. */
+/* Enough to overflow both queues of a ring, and within the usual descriptor limit. */
 TEST_BACKENDS(every_one_of_many_ready_descriptors_is_called_on_every_turn)
 {
     enum {
@@ -290,9 +342,13 @@ TEST_BACKENDS(every_one_of_many_ready_descriptors_is_called_on_every_turn)
     struct seen seen[MANY] = {{0}};
     start();
     for (int i = 0; i < MANY; i++) {
-        fds[i] = eventfd(1, EFD_CLOEXEC);
+        fds[i] = eventfd(0, EFD_CLOEXEC);
         assert_ok(delayq_loop_watch(loop, fds[i], POLLIN, note, &seen[i]));
+        if (i % 300 == 299)
+            assert_equal(delayq_loop_step(loop, 0), 0);
     }
+    for (int i = 0; i < 10 * MANY; i++)
+        assert_ok(eventfd_write(fds[i / 10], 1));
     for (int turn = 0; turn < 3; turn++)
         assert_equal(delayq_loop_step(loop, PATIENCE), MANY);
     for (int i = 0; i < MANY; i++) {
@@ -317,7 +373,7 @@ TEST_BACKENDS(a_full_half_closed_socket_lets_the_loop_sleep_until_it_drains)
     start();
     struct seen seen = {0};
     watch_full_half_closed_socket(&seen);
-    assert_sleeps();
+    assert_true(sleeps(loop));
     drain(pair[1]);
     for (int turn = 0; turn < 3; turn++)
         assert_equal(delayq_loop_step(loop, 0), 1);

@@ -38,4 +38,4 @@ $(BUILD)/tests/test_model: $(call objects,$(MODEL))
 ifeq ($(SCHEDULER),1)
 $(BUILD)/tests/test_interleavings: $(call objects,$(wildcard tests/explore/*.c) tests/support/virtual.c)
 endif
-$(BUILD)/tests/test_faults: $(call objects,tests/support/faults.c)
+$(BUILD)/tests/test_faults $(BUILD)/tests/test_faults_loop: $(call objects,tests/support/faults.c)

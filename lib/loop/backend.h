@@ -34,7 +34,8 @@ struct hint {
 
 struct backend {
     enum delayq_backend kind;
-    int (*add)(struct backend *backend, watch_tag tag, uint32_t events);
+    /* A `blocking` descriptor must get no false hint, as its callback would hang. */
+    int (*add)(struct backend *backend, watch_tag tag, uint32_t events, bool blocking);
     int (*change)(struct backend *backend, watch_tag tag, uint32_t events);
     int (*remove)(struct backend *backend, watch_tag tag);
     /*

@@ -67,8 +67,9 @@ static int add_stand_in(struct epoll *epoll, watch_tag tag, uint32_t events)
     return error;
 }
 
-static int add_watch(struct backend *backend, watch_tag tag, uint32_t events)
+static int add_watch(struct backend *backend, watch_tag tag, uint32_t events, bool blocking)
 {
+    (void)blocking;
     struct epoll *epoll = (struct epoll *)backend;
     int error = dq_table_make_room(&epoll->found, dq_tag_fd(tag), sizeof(struct epoll_event));
     if (error < 0)

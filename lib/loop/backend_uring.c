@@ -1,234 +1,264 @@
 /*
- * The loop's io_uring backend. A one-shot poll, submitted again on the turn after it completes,
- * acts as a level-triggered watch. So each watch has either one poll under way or one hint.
+ * The loop's io_uring backend. A multishot poll tells of a change, and is silent about data left
+ * unread. So a completion only makes its descriptor a candidate, and poll(2) says which candidates
+ * are ready. Every watch is a candidate, or has a poll in the ring, or both.
  */
 #include "../platform.h"
 
 #include "backend.h"
-#include "table.h"
 
 #if DELAYQ_URING
-#include <liburing.h>
+#include "ring.h"
+#include "table.h"
+
+#include <pthread.h>
 #include <stdlib.h>
 
-#define RING_ENTRIES 256
-/* Completions are never dropped, waits take a timeout, and, as of Linux 5.13, polls can repeat. */
-#define NEEDED_FEATURES (IORING_FEAT_NODROP | IORING_FEAT_EXT_ARG | IORING_FEAT_RSRC_TAGS)
+/*
+ * To cancel a poll the kernel searches a hash table, with a bucket for every 32 completions that
+ * the ring holds, up to 256. A ring may count against RLIMIT_MEMLOCK, so it starts small.
+ */
+#define SMALL_RING 512
+#define LARGE_RING 8192
 
-struct poll {
-    watch_tag tag; /* 0 if the descriptor is not watched. */
+struct descriptor {
+    watch_tag tag; /* 0 if it is not watched. */
     uint32_t events;
-    uint32_t seen; /* What the poll under way has reported so far. */
+    uint32_t ready; /* What the last wait found for this watch. */
+    bool blocking;
+    bool is_candidate;
+    bool has_poll;
+    pthread_t poller; /* The thread that submitted that poll. */
 };
 
 struct uring {
     struct backend base;
     struct io_uring ring;
-    struct table polls; /* By descriptor. */
-    struct table hints; /* With room for every watch at once. */
-    int hint_count;
+    struct table descriptors;
+    struct table candidates; /* Of struct pollfd, with room for each descriptor once. */
+    int candidate_count;
+    int watch_count;
+    bool tried_large_ring;
 };
 
-/* NULL if the watch has ended. */
-static struct poll *poll_of(const struct uring *uring, watch_tag tag)
+static struct descriptor *descriptor_of(const struct uring *uring, int fd)
 {
-    struct poll *polls = uring->polls.rows;
-    return tag != 0 && polls[dq_tag_fd(tag)].tag == tag ? &polls[dq_tag_fd(tag)] : NULL;
+    struct descriptor *all = uring->descriptors.rows;
+    return &all[fd];
 }
 
-static int get_entry(struct io_uring *ring, struct io_uring_sqe **entry)
+static void nominate(struct uring *uring, int fd)
 {
-    *entry = io_uring_get_sqe(ring);
-    if (*entry)
+    if (descriptor_of(uring, fd)->is_candidate)
+        return;
+    descriptor_of(uring, fd)->is_candidate = true;
+    struct pollfd *candidates = uring->candidates.rows;
+    candidates[uring->candidate_count++].fd = fd;
+}
+
+/* At once, as a poll keeps its file open, even past close. */
+static int cancel_poll(struct uring *uring, const struct descriptor *descriptor)
+{
+    if (!descriptor->has_poll)
         return 0;
-    int submitted = io_uring_submit(ring);
-    if (submitted < 0)
-        return submitted;
-    *entry = io_uring_get_sqe(ring);
-    return *entry ? 0 : -EAGAIN;
+    int error = dq_ring_cancel(&uring->ring, descriptor->tag);
+    /* If this fails the request stays queued, and goes in with the next wait. */
+    if (error == 0)
+        dq_ring_submit(&uring->ring);
+    return error;
 }
 
-static int queue_poll(struct io_uring *ring, watch_tag tag, uint32_t events, bool multishot)
+/* Closing the ring would cancel them too, but lets go of their files only later. */
+static void cancel_all_polls(struct uring *uring)
 {
-    struct io_uring_sqe *entry;
-    int error = get_entry(ring, &entry);
-    if (error < 0)
-        return error;
-    if (multishot)
-        io_uring_prep_poll_multishot(entry, dq_tag_fd(tag), events);
-    else
-        io_uring_prep_poll_add(entry, dq_tag_fd(tag), events);
-    entry->user_data = tag;
-    return 0;
+    for (int fd = 0; fd < uring->descriptors.size; fd++)
+        cancel_poll(uring, descriptor_of(uring, fd));
 }
 
-/*
- * A poll keeps its file open, even past close. Once cancelled it completes as usual, so a watch
- * that still exists is polled again, for whatever events it has by then.
- */
-static int cancel_poll(struct io_uring *ring, watch_tag tag)
+/* If there is no room for it, the small ring will do. */
+static void try_large_ring(struct uring *uring)
 {
-    struct io_uring_sqe *entry;
-    int error = get_entry(ring, &entry);
-    if (error < 0)
-        return error;
-    /*
-     * Not POLL_REMOVE, which gives up if the poll is just being woken. By hand, as liburing 2.1's
-     * helpers take tags as pointers, which may be too narrow.
-     */
-    io_uring_prep_rw(IORING_OP_ASYNC_CANCEL, entry, -1, NULL, 0, 0);
-    entry->addr = tag;
-    entry->user_data = 0;
-    /* If this fails the entry stays queued, and goes in with the next wait. */
-    io_uring_submit(ring);
-    return 0;
+    uring->tried_large_ring = true;
+    struct io_uring large;
+    if (dq_ring_open(&large, LARGE_RING) < 0)
+        return;
+    cancel_all_polls(uring);
+    io_uring_queue_exit(&uring->ring);
+    uring->ring = large;
+    for (int fd = 0; fd < uring->descriptors.size; fd++) {
+        if (descriptor_of(uring, fd)->has_poll)
+            nominate(uring, fd);
+        descriptor_of(uring, fd)->has_poll = false;
+    }
 }
 
-static int add_watch(struct backend *backend, watch_tag tag, uint32_t events)
+static int add_watch(struct backend *backend, watch_tag tag, uint32_t events, bool blocking)
 {
     struct uring *uring = (struct uring *)backend;
     int fd = dq_tag_fd(tag);
-    int error = dq_table_make_room(&uring->polls, fd, sizeof(struct poll));
+    int error = dq_table_make_room(&uring->descriptors, fd, sizeof(struct descriptor));
     if (error == 0)
-        error = dq_table_make_room(&uring->hints, fd, sizeof(struct hint));
-    if (error == 0)
-        error = queue_poll(&uring->ring, tag, events, false);
+        error = dq_table_make_room(&uring->candidates, fd, sizeof(struct pollfd));
     if (error < 0)
         return error;
-    struct poll *polls = uring->polls.rows;
-    polls[fd] = (struct poll){.tag = tag, .events = events};
+    descriptor_of(uring, fd)->tag = tag;
+    descriptor_of(uring, fd)->events = events;
+    descriptor_of(uring, fd)->blocking = blocking;
+    nominate(uring, fd);
+    if (++uring->watch_count > SMALL_RING && !uring->tried_large_ring)
+        try_large_ring(uring);
     return 0;
 }
 
+/* It gets a poll for its new events once the old poll has completed. */
 static int change_watch(struct backend *backend, watch_tag tag, uint32_t events)
 {
     struct uring *uring = (struct uring *)backend;
-    int error = cancel_poll(&uring->ring, tag);
-    if (error == 0)
-        *poll_of(uring, tag) = (struct poll){.tag = tag, .events = events};
-    return error;
+    struct descriptor *descriptor = descriptor_of(uring, dq_tag_fd(tag));
+    int error = cancel_poll(uring, descriptor);
+    if (error < 0)
+        return error;
+    descriptor->events = events;
+    nominate(uring, dq_tag_fd(tag));
+    return 0;
 }
 
 static int remove_watch(struct backend *backend, watch_tag tag)
 {
     struct uring *uring = (struct uring *)backend;
-    int error = cancel_poll(&uring->ring, tag);
-    if (error == 0)
-        poll_of(uring, tag)->tag = 0;
-    return error;
+    struct descriptor *descriptor = descriptor_of(uring, dq_tag_fd(tag));
+    int error = cancel_poll(uring, descriptor);
+    if (error < 0)
+        return error;
+    *descriptor = (struct descriptor){.is_candidate = descriptor->is_candidate};
+    uring->watch_count--;
+    return 0;
 }
 
-/* Turns a completion into a hint. Returns the poll's own error, if it had one. */
-static int complete(struct uring *uring, const struct io_uring_cqe *completion)
+/* Returns the poll's own error, if it had one. */
+static int complete(const struct io_uring_cqe *completion, void *arg)
 {
-    struct poll *poll = poll_of(uring, completion->user_data);
-    if (!poll)
+    struct uring *uring = arg;
+    int fd = dq_tag_fd(completion->user_data);
+    struct descriptor *descriptor = descriptor_of(uring, fd);
+    if (descriptor->tag != completion->user_data)
         return 0;
+    nominate(uring, fd);
     if (completion->res > 0)
-        poll->seen = (uint32_t)completion->res;
-    /* A multishot poll that sees a wanted event has done its job: see poll_again. */
+        descriptor->ready |= (uint32_t)completion->res;
+    /* The kernel runs a poll on the thread that submitted it, so it must follow the loop. */
     if (completion->flags & IORING_CQE_F_MORE)
-        return poll->seen & dq_with_errors(poll->events) ? cancel_poll(&uring->ring, poll->tag) : 0;
-    struct hint *hints = uring->hints.rows;
-    hints[uring->hint_count++] = (struct hint){poll->tag, poll->seen};
-    poll->seen = 0;
-    /* The kernel also cancels the polls of a thread that exits. */
+        return pthread_equal(descriptor->poller, pthread_self())
+                   ? 0
+                   : dq_ring_cancel(&uring->ring, descriptor->tag);
+    /* The kernel also ends a poll when the ring is full, or when its thread exits. */
+    descriptor->has_poll = false;
     return completion->res < 0 && completion->res != -ECANCELED ? completion->res : 0;
 }
 
-/* Peeking also fetches the completions that overflowed the ring. */
-static int reap(struct uring *uring)
+/* The last candidate takes its place. */
+static void drop_candidate(struct uring *uring, int index)
 {
-    struct io_uring_cqe *completion;
-    while (io_uring_peek_cqe(&uring->ring, &completion) == 0) {
-        int error = complete(uring, completion);
-        /* A multishot poll will not repeat its news, so that is kept until it can be acted on. */
-        if (error == 0 || !(completion->flags & IORING_CQE_F_MORE))
-            io_uring_cqe_seen(&uring->ring, completion);
-        if (error < 0)
-            return error;
+    struct pollfd *candidates = uring->candidates.rows;
+    descriptor_of(uring, candidates[index].fd)->is_candidate = false;
+    candidates[index] = candidates[--uring->candidate_count];
+}
+
+static int poll_candidates(struct uring *uring)
+{
+    struct pollfd *candidates = uring->candidates.rows;
+    for (int i = uring->candidate_count - 1; i >= 0; i--) {
+        const struct descriptor *descriptor = descriptor_of(uring, candidates[i].fd);
+        candidates[i].events = (short)descriptor->events;
+        if (descriptor->tag == 0)
+            drop_candidate(uring, i);
     }
+    while (uring->candidate_count > 0 && poll(candidates, (nfds_t)uring->candidate_count, 0) < 0)
+        if (errno != EINTR)
+            return -errno;
     return 0;
 }
 
-/*
- * The kernel reports POLLRDHUP unasked, so a one-shot poll for POLLOUT on a full, half-closed
- * socket would complete at once on every turn. A multishot poll waits for a change instead.
- */
-static int poll_again(struct uring *uring)
+static int ensure_poll(struct uring *uring, struct descriptor *descriptor)
 {
-    const struct hint *hints = uring->hints.rows;
-    for (; uring->hint_count > 0; uring->hint_count--) {
-        struct hint hint = hints[uring->hint_count - 1];
-        uint32_t events = poll_of(uring, hint.tag)->events;
-        int error = queue_poll(&uring->ring, hint.tag, events, hint.events == POLLRDHUP);
+    if (descriptor->has_poll)
+        return 0;
+    int error = dq_ring_poll(&uring->ring, descriptor->tag, descriptor->events);
+    descriptor->has_poll = error == 0;
+    descriptor->poller = pthread_self();
+    return error;
+}
+
+/* Those that are ready stay candidates, and the ring watches the rest. */
+static int keep_ready_candidates(struct uring *uring)
+{
+    const struct pollfd *candidates = uring->candidates.rows;
+    for (int i = uring->candidate_count - 1; i >= 0; i--) {
+        struct descriptor *descriptor = descriptor_of(uring, candidates[i].fd);
+        descriptor->ready = (uint32_t)candidates[i].revents;
+        if (descriptor->ready & POLLNVAL)
+            return -EBADF;
+        if (descriptor->ready != 0)
+            continue;
+        int error = ensure_poll(uring, descriptor);
         if (error < 0)
             return error;
+        drop_candidate(uring, i);
     }
-    return 0;
+    return dq_ring_submit(&uring->ring);
 }
 
-/* What is left is at most one hint for each descriptor, which is what the array has room for. */
-static void drop_ended_hints(struct uring *uring)
+/* Returns how many are ready. */
+static int ask_candidates(struct uring *uring)
 {
-    struct hint *hints = uring->hints.rows;
-    int kept = 0;
-    for (int i = 0; i < uring->hint_count; i++)
-        if (poll_of(uring, hints[i].tag))
-            hints[kept++] = hints[i];
-    uring->hint_count = kept;
+    int error = poll_candidates(uring);
+    if (error == 0)
+        error = keep_ready_candidates(uring);
+    return error < 0 ? error : uring->candidate_count;
 }
 
-static int submit_and_wait(struct io_uring *ring, int64_t timeout)
+static bool has_blocking_candidate(const struct uring *uring)
 {
-    if (timeout == 0 || timeout == DELAYQ_NEVER)
-        return io_uring_submit_and_wait(ring, timeout != 0);
-    /* Two calls, as liburing 2.1 has none for both. Never sleep with a poll left unsubmitted. */
-    int submitted = io_uring_submit(ring);
-    if (submitted < 0 || io_uring_sq_ready(ring) > 0)
-        return submitted;
-    struct __kernel_timespec span = {timeout / DELAYQ_SEC(1), timeout % DELAYQ_SEC(1)};
-    struct io_uring_cqe *first;
-    return io_uring_wait_cqe_timeout(ring, &first, &span);
+    const struct pollfd *candidates = uring->candidates.rows;
+    for (int i = 0; i < uring->candidate_count; i++)
+        if (descriptor_of(uring, candidates[i].fd)->blocking)
+            return true;
+    return false;
 }
 
 static int wait_for_hints(struct backend *backend, int64_t timeout)
 {
     struct uring *uring = (struct uring *)backend;
-    drop_ended_hints(uring);
-    /* What completed since the last wait may no longer be true, so it is only asked again. */
-    int result = reap(uring);
-    if (result >= 0)
-        result = poll_again(uring);
-    if (result >= 0)
-        result = submit_and_wait(&uring->ring, timeout);
-    /* EBUSY asks for completions to be reaped. Entries that were not submitted stay queued. */
-    if (result < 0 && result != -ETIME && result != -EINTR && result != -EBUSY)
+    int result = dq_ring_reap(&uring->ring, complete, uring);
+    if (result == 0)
+        result = ask_candidates(uring);
+    if (result != 0 || timeout == 0)
         return result;
-    bool woken = io_uring_cq_ready(&uring->ring) > 0;
-    result = reap(uring);
+    result = dq_ring_sleep(&uring->ring, timeout);
+    if (result == 0)
+        result = dq_ring_reap(&uring->ring, complete, uring);
     if (result < 0)
         return result;
-    return uring->hint_count == 0 && !woken ? -ETIMEDOUT : uring->hint_count;
+    /* What ends a sleep is fresh, and false only if a wake-up came after its data had been read. */
+    return has_blocking_candidate(uring) ? ask_candidates(uring) : uring->candidate_count;
 }
 
 static struct hint get_hint(const struct backend *backend, int index)
 {
-    const struct hint *hints = ((const struct uring *)backend)->hints.rows;
-    return hints[index];
+    const struct uring *uring = (const struct uring *)backend;
+    const struct pollfd *candidates = uring->candidates.rows;
+    const struct descriptor *descriptor = descriptor_of(uring, candidates[index].fd);
+    return (struct hint){descriptor->tag, descriptor->ready};
 }
 
 static void close_backend(struct backend *backend, bool inherited)
 {
     struct uring *uring = (struct uring *)backend;
-    const struct poll *polls = uring->polls.rows;
-    /* A closed ring lets go of files only later. */
-    for (int fd = 0; fd < uring->polls.size && !inherited; fd++)
-        if (polls[fd].tag != 0)
-            cancel_poll(&uring->ring, polls[fd].tag);
+    if (!inherited)
+        cancel_all_polls(uring);
     io_uring_queue_exit(&uring->ring);
-    free(uring->polls.rows);
-    free(uring->hints.rows);
+    free(uring->descriptors.rows);
+    free(uring->candidates.rows);
     free(uring);
 }
 
@@ -246,11 +276,7 @@ int dq_uring_open(struct backend **backend)
         .base.hint = get_hint,
         .base.close = close_backend,
     };
-    int error = io_uring_queue_init(RING_ENTRIES, &uring->ring, 0);
-    if (error == 0 && (uring->ring.features & NEEDED_FEATURES) != NEEDED_FEATURES) {
-        io_uring_queue_exit(&uring->ring);
-        error = -ENOSYS;
-    }
+    int error = dq_ring_open(&uring->ring, SMALL_RING);
     if (error < 0) {
         free(uring);
         return error;

@@ -35,10 +35,13 @@ struct delayq_loop {
     bool turning;
 };
 
-/* Whether this is a child of fork, which shares every descriptor with its parent's loop. */
+/*
+ * Whether this is a child of fork, which shares every descriptor with its parent's loop. In a new
+ * PID namespace it may have the creator's number, but there the eventfd's owner reads as 0.
+ */
 static bool is_inherited(const delayq_loop *loop)
 {
-    return loop->creator != getpid();
+    return getpid() != loop->creator || fcntl(loop->stop_fd, F_GETOWN) == 0;
 }
 
 /* NULL if there is none. Adding a watch may move it. */
@@ -48,14 +51,14 @@ static struct watch *watch_of(const delayq_loop *loop, int fd)
     return fd < loop->watches.size && watches[fd].tag != 0 ? &watches[fd] : NULL;
 }
 
-static int add_watch(delayq_loop *loop, int fd, struct watch watch)
+static int add_watch(delayq_loop *loop, int fd, struct watch watch, bool blocking)
 {
     int error = dq_table_make_room(&loop->watches, fd, sizeof(watch));
     if (error < 0)
         return error;
     loop->generation = loop->generation % UINT32_MAX + 1;
     watch.tag = (watch_tag)loop->generation << 32 | (uint32_t)fd;
-    error = loop->backend->add(loop->backend, watch.tag, watch.events);
+    error = loop->backend->add(loop->backend, watch.tag, watch.events, blocking);
     if (error < 0)
         return error;
     struct watch *watches = loop->watches.rows;
@@ -75,15 +78,16 @@ static int open_backend(struct backend **backend, enum delayq_backend kind)
 static int set_up(delayq_loop *loop, enum delayq_backend kind)
 {
     loop->stop_fd = eventfd(0, EFD_CLOEXEC);
-    if (loop->stop_fd < 0)
+    if (loop->stop_fd < 0 || fcntl(loop->stop_fd, F_SETOWN, loop->creator) < 0)
         return -errno;
     int error = open_backend(&loop->backend, kind);
     if (error == 0)
-        error = add_watch(loop, loop->stop_fd, (struct watch){.events = POLLIN});
+        error = add_watch(loop, loop->stop_fd, (struct watch){.events = POLLIN}, false);
     if (error < 0)
         return error;
     int timer_fd = delayq_fd(loop->queue);
-    return timer_fd < 0 ? timer_fd : add_watch(loop, timer_fd, (struct watch){.events = POLLIN});
+    return timer_fd < 0 ? timer_fd
+                        : add_watch(loop, timer_fd, (struct watch){.events = POLLIN}, false);
 }
 
 int delayq_loop_create(delayq_loop **loop, delayq *queue, enum delayq_backend backend,
@@ -132,8 +136,8 @@ int delayq_loop_watch(delayq_loop *loop, int fd, uint32_t events, delayq_ready_f
         int flags = fcntl(fd, F_GETFL);
         if (flags < 0 || (flags & O_PATH))
             return flags < 0 ? -errno : -EBADF;
-        return add_watch(loop, fd,
-                         (struct watch){.events = events, .on_ready = on_ready, .arg = arg});
+        struct watch watch = {.events = events, .on_ready = on_ready, .arg = arg};
+        return add_watch(loop, fd, watch, !(flags & O_NONBLOCK));
     }
     if (!old->on_ready)
         return -EINVAL;
@@ -259,13 +263,13 @@ int delayq_loop_run(delayq_loop *loop)
 
 void delayq_loop_stop(delayq_loop *loop)
 {
-    /* A child may get here unawares, through a signal handler that it inherited. */
-    if (!loop || is_inherited(loop))
-        return;
     int saved_errno = errno;
-    uint64_t one = 1;
-    atomic_fetch_add(&loop->stops_unread, 1);
-    /* Not write(), a cancellation point: the loop is now sure to wait for this. */
-    syscall(SYS_write, loop->stop_fd, &one, sizeof(one));
+    /* A child may get here unawares, through a signal handler that it inherited. */
+    if (loop && !is_inherited(loop)) {
+        uint64_t one = 1;
+        atomic_fetch_add(&loop->stops_unread, 1);
+        /* Not write(), a cancellation point: from here on the loop is sure to wait for this. */
+        syscall(SYS_write, loop->stop_fd, &one, sizeof(one));
+    }
     errno = saved_errno;
 }

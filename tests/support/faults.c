@@ -1,14 +1,15 @@
 /* Makes the library's allocations and system calls fail. */
 #include "faults.h"
 
-#include <errno.h>
-#include <sys/epoll.h>
+#include "check.h"
+
+#include <dirent.h>
 #include <sys/mman.h>
 #include <sys/timerfd.h>
 
 struct faults faults;
 
-static bool fails(void)
+bool fault_strikes(void)
 {
     faults.calls++;
     if (faults.calls < faults.first || faults.calls >= faults.first + faults.count)
@@ -17,20 +18,13 @@ static bool fails(void)
     return true;
 }
 
-#define WRAP(type, name, parameters, arguments, failure)                                           \
-    type __real_##name parameters;                                                                 \
-    type __wrap_##name parameters                                                                  \
-    {                                                                                              \
-        return fails() ? (failure) : __real_##name arguments;                                      \
-    }
-
 /* `gain` is how many more blocks are held after a success. */
 #define WRAP_ALLOCATOR(type, name, parameters, arguments, failure, gain)                           \
     type __real_##name parameters;                                                                 \
     type __wrap_##name parameters                                                                  \
     {                                                                                              \
         faults.allocations++;                                                                      \
-        if (fails())                                                                               \
+        if (fault_strikes())                                                                       \
             return failure;                                                                        \
         faults.blocks_held += (gain);                                                              \
         return __real_##name arguments;                                                            \
@@ -51,14 +45,6 @@ WRAP(int, prctl, (int option, long a, long b, long c, long d), (option, a, b, c,
 WRAP(int, timerfd_create, (int clock, int flags), (clock, flags), -1)
 WRAP(int, timerfd_settime, (int fd, int flags, const struct itimerspec *to, struct itimerspec *old),
      (fd, flags, to, old), -1)
-WRAP(int, eventfd, (unsigned count, int flags), (count, flags), -1)
-WRAP(ssize_t, read, (int fd, void *bytes, size_t size), (fd, bytes, size), -1)
-WRAP(int, fcntl, (int fd, int command), (fd, command), -1)
-WRAP(int, epoll_create1, (int flags), (flags), -1)
-WRAP(int, epoll_ctl, (int fd, int operation, int target, struct epoll_event *event),
-     (fd, operation, target, event), -1)
-WRAP(int, epoll_wait, (int fd, struct epoll_event *events, int most, int timeout),
-     (fd, events, most, timeout), -1)
 /* clang-format on */
 
 void __real_free(void *block);
@@ -75,30 +61,52 @@ int __wrap_munmap(void *block, size_t size)
     return __real_munmap(block, size);
 }
 
-#if DELAYQ_URING
-#include <liburing.h>
+static const int errors[] = {ENOMEM, EMFILE, EINTR, ENOSYS, EPERM, EAGAIN, EBUSY};
+static int errors_returned;
 
-/* clang-format off */
-WRAP(int, io_uring_submit, (struct io_uring *ring), (ring), -errno)
-WRAP(int, io_uring_submit_and_wait, (struct io_uring *ring, unsigned count), (ring, count), -errno)
-WRAP(int, io_uring_wait_cqe_timeout,
-     (struct io_uring *ring, struct io_uring_cqe **first, struct __kernel_timespec *timeout),
-     (ring, first, timeout), -errno)
-/* What io_uring_peek_cqe calls when the ring is empty, to fetch any overflow. */
-WRAP(int, __io_uring_get_cqe,
-     (struct io_uring *ring, struct io_uring_cqe **first, unsigned submit, unsigned count,
-      sigset_t *mask),
-     (ring, first, submit, count, mask), -errno)
-/* clang-format on */
-
-int __real_io_uring_queue_init(unsigned entries, struct io_uring *ring, unsigned flags);
-int __wrap_io_uring_queue_init(unsigned entries, struct io_uring *ring, unsigned flags)
+bool failed(int result)
 {
-    if (fails())
-        return -errno;
-    int error = __real_io_uring_queue_init(faults.tiny_ring ? 2 : entries, ring, flags);
-    if (faults.old_kernel)
-        ring->features &= ~IORING_FEAT_RSRC_TAGS;
-    return error;
+    if (result >= 0)
+        return false;
+    assert_true(faults.calls >= faults.first);
+    /* Any failed allocation is ENOMEM, and a ring that stays full is EAGAIN. */
+    if (result != -ENOMEM && result != -EAGAIN)
+        assert_equal(result, -faults.error);
+    assert_true(++errors_returned <= faults.count);
+    return true;
 }
-#endif
+
+static int open_descriptors(void)
+{
+    int count = 0;
+    DIR *folder = opendir("/proc/self/fd");
+    assert_non_null(folder);
+    while (readdir(folder))
+        count++;
+    closedir(folder);
+    return count;
+}
+
+void fail_each_call_in_turn(void (*work)(void), unsigned flags)
+{
+    delayq_destroy(queue);
+    queue = NULL;
+    int descriptors = open_descriptors();
+    int returned = 0;
+    for (int kind = 0; kind < 2 * COUNT_OF(errors); kind++) {
+        int first = 0;
+        do {
+            faults = (struct faults){++first, kind % 2 ? 3 : 1, errors[kind / 2], .calls = 0};
+            errors_returned = 0;
+            INSIST(delayq_create(&queue, &(struct delayq_options){.flags = flags}));
+            work();
+            delayq_destroy(queue);
+            queue = NULL;
+            returned += errors_returned;
+            assert_equal(faults.blocks_held, 0);
+            assert_equal(open_descriptors(), descriptors);
+        } while (faults.calls >= first);
+    }
+    faults = (struct faults){0};
+    assert_true(returned > 0);
+}

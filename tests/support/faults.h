@@ -8,12 +8,33 @@ extern struct faults {
     int first; /* Calls are numbered from 1. */
     int count; /* How many in a row fail. */
     int error;
-    bool tiny_ring; /* Two submission and four completion entries. */
-    bool old_kernel;
 
     int calls;
     int allocations;
     long blocks_held;
 } faults;
+
+/* Counts a call. If it is one that must fail, sets errno and returns true. */
+bool fault_strikes(void);
+
+#define WRAP(type, name, parameters, arguments, failure)                                           \
+    type __real_##name parameters;                                                                 \
+    type __wrap_##name parameters                                                                  \
+    {                                                                                              \
+        return fault_strikes() ? (failure) : __real_##name arguments;                              \
+    }
+
+/*
+ * Runs `work` on a new `queue` with these flags, once for each call that it makes and each of
+ * several errors. Asserts that no memory or descriptor is lost.
+ */
+void fail_each_call_in_turn(void (*work)(void), unsigned flags);
+
+/* Whether the call that gave `result` must be made again. Asserts that a fault caused the error. */
+bool failed(int result);
+
+#define INSIST(call)                                                                               \
+    do {                                                                                           \
+    } while (failed(call))
 
 #endif

@@ -5,6 +5,7 @@
 #include "check.h"
 
 #include <delayq/loop.h>
+#include <sys/resource.h>
 
 #define TEST_BACKENDS(name) TEST_TWICE(name, on_io_uring, on_epoll)
 
@@ -38,6 +39,29 @@ static inline int step_for(delayq_loop *loop, int64_t timeout)
     for (int64_t end = monotonic() + timeout; ran == 0 && timeout > 0; timeout = end - monotonic())
         ran = delayq_loop_step(loop, timeout);
     return ran;
+}
+
+static inline long times_asleep(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nvcsw;
+}
+
+/* A loop that is woken for nothing also runs no callback, but spins until its timeout. */
+static inline bool sleeps(delayq_loop *loop)
+{
+    long before = times_asleep();
+    for (int turn = 0; turn < 100 && step_for(loop, DELAYQ_MS(5)) == 0; turn++)
+        if (times_asleep() > before)
+            return true;
+    return false;
+}
+
+static inline void count_call(int fd, uint32_t events, void *calls)
+{
+    assert_true(fd >= 0 && events != 0);
+    ++*(int *)calls;
 }
 
 #endif

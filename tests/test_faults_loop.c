@@ -1,0 +1,162 @@
+/* Each of the loop's allocations and system calls fails in turn, and nothing is lost. */
+#include "support/faults.h"
+#include "support/loop.h"
+
+#include <fcntl.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* clang-format off */
+WRAP(int, eventfd, (unsigned count, int flags), (count, flags), -1)
+WRAP(ssize_t, read, (int fd, void *bytes, size_t size), (fd, bytes, size), -1)
+WRAP(int, fcntl, (int fd, int command, int value), (fd, command, value), -1)
+WRAP(int, poll, (struct pollfd *fds, nfds_t count, int timeout), (fds, count, timeout), -1)
+WRAP(int, epoll_create1, (int flags), (flags), -1)
+WRAP(int, epoll_ctl, (int fd, int operation, int target, struct epoll_event *event),
+     (fd, operation, target, event), -1)
+WRAP(int, epoll_wait, (int fd, struct epoll_event *events, int most, int timeout),
+     (fd, events, most, timeout), -1)
+/* clang-format on */
+
+/* Two submission and four completion entries. */
+static bool tiny_ring;
+
+#if DELAYQ_URING
+#include <liburing.h>
+
+/* clang-format off */
+WRAP(int, io_uring_submit, (struct io_uring *ring), (ring), -errno)
+WRAP(int, io_uring_wait_cqe_timeout,
+     (struct io_uring *ring, struct io_uring_cqe **first, struct __kernel_timespec *timeout),
+     (ring, first, timeout), -errno)
+/* What io_uring_peek_cqe calls when the ring is empty, to fetch any overflow. */
+WRAP(int, __io_uring_get_cqe,
+     (struct io_uring *ring, struct io_uring_cqe **first, unsigned submit, unsigned count,
+      sigset_t *mask),
+     (ring, first, submit, count, mask), -errno)
+/* clang-format on */
+
+int __real_io_uring_queue_init_params(unsigned entries, struct io_uring *ring,
+                                      struct io_uring_params *parameters);
+int __wrap_io_uring_queue_init_params(unsigned entries, struct io_uring *ring,
+                                      struct io_uring_params *parameters)
+{
+    if (fault_strikes())
+        return -errno;
+    if (tiny_ring) {
+        entries = 2;
+        parameters->cq_entries = 4;
+    }
+    return __real_io_uring_queue_init_params(entries, ring, parameters);
+}
+#endif
+
+enum {
+    WATCHED = 7,
+    ITEMS = 3
+};
+static int delivered;
+static int calls[WATCHED];
+
+static void on_due(const struct delayq_item *item, void *arg)
+{
+    (void)arg;
+    assert_equal(number_of(item), ++delivered);
+}
+
+static void on_ready(int fd, uint32_t events, void *count)
+{
+    assert_true(fd >= 0 && events == POLLOUT);
+    ++*(int *)count;
+}
+
+static void step_until_called(delayq_loop *loop, int first, int last)
+{
+    for (int i = first; i <= last; i++)
+        calls[i] = 0;
+    for (int i = first, steps = 0; i <= last; i += calls[i] > 0) {
+        if (calls[i] == 0)
+            failed(delayq_loop_step(loop, steps++ % 2 ? PATIENCE : DELAYQ_NEVER));
+        assert_true(steps < 20);
+    }
+}
+
+static void watch_and_run(void)
+{
+    static char filling[1 << 16];
+    delayq_loop *loop;
+    INSIST(delayq_loop_create(&loop, queue, (enum delayq_backend)variant, on_due, NULL));
+    /* The first is full and half closed, and the second is a file that epoll refuses. */
+    int pair[2];
+    assert_ok(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair));
+    int fds[WATCHED] = {pair[0], open("/dev/null", O_WRONLY)};
+    while (write(pair[0], filling, sizeof(filling)) > 0)
+        continue;
+    assert_ok(shutdown(pair[1], SHUT_WR));
+    for (int i = 0; i < WATCHED; i++) {
+        fds[i] = i < 2 ? fds[i] : dup(pair[1]);
+        INSIST(delayq_loop_watch(loop, fds[i], POLLIN | POLLOUT, on_ready, &calls[i]));
+        INSIST(delayq_loop_watch(loop, fds[i], POLLOUT, on_ready, &calls[i]));
+    }
+    step_until_called(loop, 1, WATCHED - 1);
+    step_until_called(loop, 1, WATCHED - 1);
+    while (recv(pair[1], filling, sizeof(filling), 0) > 0)
+        continue;
+    step_until_called(loop, 0, WATCHED - 1);
+    for (int i = 0; i < WATCHED; i++) {
+        INSIST(delayq_loop_unwatch(loop, fds[i]));
+        close(fds[i]);
+        calls[i] = 0;
+    }
+    close(pair[1]);
+
+    delayq_loop_stop(loop);
+    INSIST(delayq_loop_run(loop));
+    delivered = 0;
+    for (int i = 1; i <= ITEMS; i++)
+        INSIST(delayq_offer(queue, DELAYQ_US(20) * i, data_of(i), NULL));
+    delayq_close(queue);
+    INSIST(delayq_loop_run(loop));
+    assert_equal(delivered, ITEMS);
+    assert_memory_equal(calls, (int[WATCHED]){0}, sizeof(calls));
+    delayq_loop_destroy(loop);
+}
+
+TEST_BACKENDS(the_loop_survives_every_failure)
+{
+    require_backend();
+    tiny_ring = false;
+    fail_each_call_in_turn(watch_and_run, 0);
+}
+
+TEST(the_loop_survives_every_failure_with_a_full_and_overflowing_ring)
+{
+    variant = DELAYQ_BACKEND_URING;
+    require_backend();
+    tiny_ring = true;
+    fail_each_call_in_turn(watch_and_run, 0);
+    tiny_ring = false;
+}
+
+static void expect_first(const struct delayq_item *item, void *arg)
+{
+    (void)arg;
+    assert_equal(number_of(item), 1);
+}
+
+TEST_BACKENDS(a_turn_retries_a_failed_rearm_before_it_waits)
+{
+    REMAKE();
+    delayq_loop *loop = make_loop(expect_first, NULL);
+    offer_at(delayq_now(queue) + DELAYQ_SEC(1000), 2);
+    assert_equal(delayq_loop_step(loop, 0), 0);
+    faults = (struct faults){.first = 1, .count = 1, .error = EPERM};
+    offer_at(0, 1);
+    assert_equal(faults.calls, 1);
+    faults = (struct faults){0};
+    int64_t end = monotonic() + PATIENCE;
+    assert_equal(step_for(loop, PATIENCE), 1);
+    assert_true(monotonic() < end);
+    delayq_loop_destroy(loop);
+}

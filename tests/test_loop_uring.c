@@ -1,0 +1,272 @@
+/* The io_uring backend on old kernels, in sandboxes, with many watches and on several threads. */
+#include "support/loop.h"
+
+#if DELAYQ_URING
+#include <liburing.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* The kernel that the backend meets. All zero is the real one. */
+static struct kernel {
+    unsigned unknown_flags;
+    unsigned missing_features;
+    unsigned most_completions;
+} kernel;
+static struct io_uring_params last_ring;
+static int setups;
+static int submissions;
+static int polls;
+static int write_in_sleep = -1;
+static delayq_loop *loop;
+
+int __real_io_uring_queue_init_params(unsigned entries, struct io_uring *ring,
+                                      struct io_uring_params *parameters);
+int __wrap_io_uring_queue_init_params(unsigned entries, struct io_uring *ring,
+                                      struct io_uring_params *parameters)
+{
+    setups++;
+    if (parameters->flags & kernel.unknown_flags)
+        return -EINVAL;
+    if (kernel.most_completions && parameters->cq_entries > kernel.most_completions)
+        return -ENOMEM;
+    int error = __real_io_uring_queue_init_params(entries, ring, parameters);
+    ring->features &= ~kernel.missing_features;
+    if (error == 0)
+        last_ring = *parameters;
+    return error;
+}
+
+int __real_io_uring_submit(struct io_uring *ring);
+int __wrap_io_uring_submit(struct io_uring *ring)
+{
+    int submitted = __real_io_uring_submit(ring);
+    submissions += submitted > 0 ? submitted : 0;
+    return submitted;
+}
+
+int __real_poll(struct pollfd *fds, nfds_t count, int timeout);
+int __wrap_poll(struct pollfd *fds, nfds_t count, int timeout)
+{
+    polls++;
+    return __real_poll(fds, count, timeout);
+}
+
+int __real_io_uring_wait_cqe_timeout(struct io_uring *ring, struct io_uring_cqe **first,
+                                     struct __kernel_timespec *timeout);
+int __wrap_io_uring_wait_cqe_timeout(struct io_uring *ring, struct io_uring_cqe **first,
+                                     struct __kernel_timespec *timeout)
+{
+    if (write_in_sleep >= 0)
+        eventfd_write(write_in_sleep, 1);
+    write_in_sleep = -1;
+    return __real_io_uring_wait_cqe_timeout(ring, first, timeout);
+}
+
+static void meet(struct kernel simulated)
+{
+    variant = DELAYQ_BACKEND_URING;
+    kernel = (struct kernel){0};
+    require_backend();
+    kernel = simulated;
+}
+
+static int create(enum delayq_backend backend)
+{
+    loop = NULL;
+    return delayq_loop_create(&loop, queue, backend, ignore_item, NULL);
+}
+
+static void expect_working(enum delayq_backend backend)
+{
+    assert_equal(delayq_loop_backend(loop), backend);
+    assert_true(sleeps(loop));
+    offer_at(0, 1);
+    assert_equal(step_for(loop, PATIENCE), 1);
+    delayq_loop_destroy(loop);
+}
+
+TEST(before_linux_5_13_auto_gives_epoll)
+{
+    meet((struct kernel){.missing_features = IORING_FEAT_RSRC_TAGS});
+    assert_equal(create(DELAYQ_BACKEND_URING), -ENOSYS);
+    assert_null(loop);
+    assert_ok(create(DELAYQ_BACKEND_AUTO));
+    expect_working(DELAYQ_BACKEND_EPOLL);
+}
+
+TEST(before_linux_5_19_the_ring_does_without_the_newer_flags)
+{
+    meet((struct kernel){.unknown_flags = ~IORING_SETUP_CQSIZE});
+    assert_ok(create(DELAYQ_BACKEND_AUTO));
+    expect_working(DELAYQ_BACKEND_URING);
+}
+
+/* A filter lasts as long as its thread. Returns the result of asking for io_uring by name. */
+static void *create_under_filter(void *refused_call)
+{
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)(intptr_t)refused_call, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog filter = {COUNT_OF(rules), rules};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0 ||
+        prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &filter) < 0)
+        return data_of(-ENOTSUP);
+    int result = create(DELAYQ_BACKEND_URING);
+    create(DELAYQ_BACKEND_AUTO);
+    return data_of(result);
+}
+
+TEST_TWICE(auto_gives_epoll_under_a_filter, that_refuses_setup, that_refuses_enter)
+{
+    int call = variant == 1 ? SYS_io_uring_setup : SYS_io_uring_enter;
+    meet((struct kernel){0});
+    intptr_t by_name = (intptr_t)join_thread(start_thread(create_under_filter, data_of(call)));
+    if (by_name == -ENOTSUP)
+        skip_because("seccomp is not available");
+    assert_equal(by_name, -EPERM);
+    expect_working(DELAYQ_BACKEND_EPOLL);
+}
+
+enum {
+    MANY = 600
+};
+static int fds[MANY];
+static int calls;
+
+static void watch_range(int first, int end)
+{
+    for (int i = first; i < end; i++) {
+        fds[i] = eventfd(0, EFD_CLOEXEC);
+        assert_ok(delayq_loop_watch(loop, fds[i], POLLIN, count_call, &calls));
+    }
+    assert_equal(delayq_loop_step(loop, 0), 0);
+}
+
+static void unwatch_range(int first, int end)
+{
+    for (int i = first; i < end; i++) {
+        assert_ok(delayq_loop_unwatch(loop, fds[i]));
+        close(fds[i]);
+    }
+}
+
+/* The kernel's search for a poll to cancel is shortest in a ring of 8,192 completions. */
+TEST_TWICE(many_watches_get_a_large_ring, if_there_is_room, or_do_without)
+{
+    bool has_room = variant == 1;
+    meet((struct kernel){.most_completions = has_room ? 0 : 512});
+    assert_ok(create(DELAYQ_BACKEND_URING));
+    setups = 0;
+    watch_range(0, 400);
+    unwatch_range(0, 400);
+    watch_range(0, 400);
+    assert_equal(setups, 0);
+    watch_range(400, MANY);
+    assert_in_range(setups, 1, has_room ? 2 : 1);
+    if (has_room && last_ring.cq_entries == 512 && geteuid() != 0)
+        print_message("RLIMIT_MEMLOCK has no room for the large ring.\n");
+    else
+        assert_equal(last_ring.cq_entries, has_room ? 8192 : 512);
+    /* The first fills a small ring by itself, and the rest overflow it by more than it holds. */
+    for (int i = -MANY; i < MANY; i++)
+        assert_ok(eventfd_write(fds[i < 0 ? 0 : i], 1));
+    assert_equal(delayq_loop_step(loop, 0), MANY);
+    unwatch_range(0, MANY);
+    expect_working(DELAYQ_BACKEND_URING);
+}
+
+static void read_count(int fd, uint32_t events, void *arg)
+{
+    (void)events;
+    (void)arg;
+    eventfd_t count;
+    assert_ok(eventfd_read(fd, &count));
+}
+
+static void pass_message(int fd)
+{
+    assert_ok(eventfd_write(fd, 1));
+    assert_equal(step_for(loop, PATIENCE), 1);
+    assert_true(sleeps(loop));
+}
+
+static int start_with_one_watch(void)
+{
+    meet((struct kernel){0});
+    assert_ok(create(DELAYQ_BACKEND_URING));
+    int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    assert_ok(delayq_loop_watch(loop, fd, POLLIN, read_count, NULL));
+    return fd;
+}
+
+TEST(a_message_that_ends_a_sleep_costs_one_poll_and_no_submission)
+{
+    int fd = start_with_one_watch();
+    assert_equal(delayq_loop_step(loop, 0), 0);
+    submissions = polls = 0;
+    for (int i = 0; i < 5; i++) {
+        write_in_sleep = fd;
+        assert_equal(step_for(loop, PATIENCE), 1);
+    }
+    assert_equal(delayq_loop_step(loop, 0), 0);
+    assert_equal(polls, 5);
+    assert_equal(submissions, 0);
+    delayq_loop_destroy(loop);
+    close(fd);
+}
+
+static pthread_barrier_t barrier;
+
+static void *step_and_linger(void *unused)
+{
+    delayq_loop_step(loop, 0);
+    pthread_barrier_wait(&barrier);
+    pthread_barrier_wait(&barrier);
+    return unused;
+}
+
+TEST(a_poll_moves_once_to_the_thread_that_takes_the_loop_over)
+{
+    int fd = start_with_one_watch();
+    pthread_barrier_init(&barrier, NULL, 2);
+    pthread_t first = start_thread(step_and_linger, NULL);
+    pthread_barrier_wait(&barrier);
+    submissions = 0;
+    for (int64_t end = monotonic() + PATIENCE; submissions < 2 && monotonic() < end;)
+        pass_message(fd);
+    pass_message(fd);
+    /* A cancellation, and a new poll. */
+    assert_equal(submissions, 2);
+    pthread_barrier_wait(&barrier);
+    join_thread(first);
+    delayq_loop_destroy(loop);
+    close(fd);
+}
+
+TEST(a_descriptor_closed_while_watched_fails_each_step_until_it_is_unwatched)
+{
+    int fd = start_with_one_watch();
+    close(fd);
+    assert_equal(delayq_loop_step(loop, 0), -EBADF);
+    assert_equal(delayq_loop_run(loop), -EBADF);
+    assert_ok(delayq_loop_unwatch(loop, fd));
+    expect_working(DELAYQ_BACKEND_URING);
+}
+
+#else
+
+TEST(a_build_without_io_uring_refuses_it_by_name)
+{
+    delayq_loop *loop = NULL;
+    assert_equal(delayq_loop_create(&loop, queue, DELAYQ_BACKEND_URING, ignore_item, NULL),
+                 -ENOSYS);
+}
+
+#endif
