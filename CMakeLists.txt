@@ -1,5 +1,8 @@
 # The library alone, as delayq::delayq, for FetchContent and add_subdirectory. Make builds the rest.
 cmake_minimum_required(VERSION 3.14...3.25)
+if(CMAKE_CURRENT_BINARY_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  message(FATAL_ERROR "Building here would overwrite delayq's Makefile: use cmake -B FOLDER")
+endif()
 
 file(STRINGS include/delayq.h version REGEX "^#define DELAYQ_VERSION_(MAJOR|MINOR|PATCH) ")
 string(REGEX MATCHALL "[0-9]+" version "${version}")
