@@ -3,7 +3,8 @@
  *
  * Items leave in deadline order, equal deadlines in the order they were set, never early and
  * exactly once. Consume them by blocking (delayq_take), by watching a descriptor (delayq_fd,
- * delayq_poll), or both at once.
+ * delayq_dispatch), or both at once. An item is "pending" until it is delivered or removed, and
+ * "due" once its deadline has come. The earliest pending item is the "head".
  *
  * Delays and deadlines are nanoseconds on the queue's clock, and their sums saturate. A function
  * that can fail returns a negative errno value and changes nothing; a NULL queue or another
@@ -25,21 +26,28 @@ extern "C" {
 #define DELAYQ_VERSION_MINOR 1
 #define DELAYQ_VERSION_PATCH 0
 
-/* Plain products: the result must fit in int64_t, which holds 292 years. */
+/* Plain products, for constants: the result must fit in int64_t, which holds 292 years. */
 /* clang-format off */
 #define DELAYQ_US(n) ((n) * INT64_C(1000))
 #define DELAYQ_MS(n) ((n) * INT64_C(1000000))
 #define DELAYQ_SEC(n) ((n) * INT64_C(1000000000))
 /* clang-format on */
 
-/* As a delay or deadline: hold the item but never deliver it. As a timeout: wait without limit. */
+/*
+ * `count` units in nanoseconds, as in delayq_duration(ms, DELAYQ_MS(1)), for a number that comes
+ * from outside. It rounds to the nearest, and saturates where the macros would overflow. NaN
+ * gives DELAYQ_NEVER.
+ */
+int64_t delayq_duration(double count, int64_t unit);
+
+/* As a delay or deadline: keep the item but never deliver it. As a timeout: wait without limit. */
 #define DELAYQ_NEVER INT64_MAX
 
 typedef struct delayq delayq;
 
 /*
- * Names one pending item. 0, and the id of an item that has left the queue, give -ENOENT. No two
- * of any 2^32 consecutive offers to one queue share an id.
+ * Names one pending or held item. 0, and the id of an item that has left the queue, give -ENOENT.
+ * No two of any 2^32 consecutive offers to one queue share an id.
  */
 typedef uint64_t delayq_id;
 
@@ -51,6 +59,11 @@ struct delayq_item {
 
 /* Must return normally: no longjmp, exception or cancellation. */
 typedef void delayq_item_fn(const struct delayq_item *item, void *arg);
+
+/* Stops waits from another thread. Zero it first, and again only while no call is using it. */
+struct delayq_token {
+    int raised;
+};
 
 /* Life cycle */
 
@@ -65,28 +78,32 @@ enum delayq_clock {
 enum delayq_flags {
     /*
      * For a queue that only its event loop's thread uses: skip locking, and so thread safety.
-     * A take that would block fails with -EDEADLK.
+     * A call that would block fails with -EDEADLK.
      */
     DELAYQ_SINGLE_THREAD = 1 << 0,
     /*
-     * Leave the descriptor armed when the head moves later. This saves a system call each time
-     * the head is removed or postponed, for the price of an occasional empty delayq_poll. A head
-     * that keeps moving earlier is dealt with at the same price, by arming ahead of it.
+     * Let the descriptor become readable before an item is due, so that a consumer sometimes finds
+     * nothing. This saves a system call each time the head is removed or postponed, and most of
+     * those for a head that keeps moving earlier.
      */
     DELAYQ_LAZY_REARM = 1 << 1,
+    /* A delivered item stays in the queue until delayq_done: see "Held items". */
+    DELAYQ_HOLD = 1 << 2,
+    /* For real-time threads: the lock's holder runs at the priority of those that wait for it. */
+    DELAYQ_PRIO_INHERIT = 1 << 3,
 };
 
 /* All zero means the defaults. */
 struct delayq_options {
     uint32_t flags;       /* enum delayq_flags */
     uint32_t clock;       /* enum delayq_clock */
-    uint64_t capacity;    /* Most pending items; 0 means the limit, 2^28. */
+    uint64_t capacity;    /* Most items, pending and held; 0 means the limit, 2^28. */
     int64_t slack;        /* Round wake-ups up to a multiple of this, so that they coalesce. */
     int64_t spin;         /* A blocked take busy-waits this last stretch before a deadline. */
     uint64_t reserved[8]; /* Must be zero. */
 };
 
-/* `options` may be NULL. Fails with -ENOMEM. */
+/* `options` may be NULL. Fails with -ENOMEM, or -ENOTSUP if the kernel cannot inherit priority. */
 int delayq_create(delayq **queue, const struct delayq_options *options);
 
 /*
@@ -113,6 +130,17 @@ int delayq_offer(delayq *queue, int64_t delay, void *data, delayq_id *id);
 int delayq_offer_at(delayq *queue, int64_t deadline, void *data, delayq_id *id);
 
 /*
+ * As delayq_offer, but a full queue makes it wait for room. `delay` counts from the call.
+ * `timeout`, `token`, -EINTR, -ETIMEDOUT, -EDEADLK and cancellation are as in delayq_take_many.
+ * delayq_close ends the wait with -ESHUTDOWN. A consumer must not wait here: it may be the one
+ * that would make the room.
+ */
+int delayq_put(delayq *queue, int64_t delay, void *data, delayq_id *id, int64_t timeout,
+               struct delayq_token *token);
+int delayq_put_at(delayq *queue, int64_t deadline, void *data, delayq_id *id, int64_t timeout,
+                  struct delayq_token *token);
+
+/*
  * Offers a delivered item again, under a new id, at the first of deadline + period, deadline +
  * 2 * period, ... that is still to come; `period` > 0. Call it once the item is handled, and ticks
  * neither drift, overlap nor pile up. Returns how many it skipped, or fails as delayq_offer does.
@@ -122,6 +150,10 @@ int64_t delayq_repeat(delayq *queue, const struct delayq_item *item, int64_t per
 /* Moves a pending item, due or not; it keeps its id. Fails with -ENOENT or -ESHUTDOWN. */
 int delayq_reschedule(delayq *queue, delayq_id id, int64_t delay);
 int delayq_reschedule_at(delayq *queue, delayq_id id, int64_t deadline);
+
+/* As delayq_reschedule, but only ever moves an item earlier. Returns 0 whether or not it moved. */
+int delayq_hasten(delayq *queue, delayq_id id, int64_t delay);
+int delayq_hasten_at(delayq *queue, delayq_id id, int64_t deadline);
 
 /*
  * Takes a pending item out, due or not; `item` may be NULL. Of a removal and a delivery that
@@ -137,11 +169,6 @@ size_t delayq_clear(delayq *queue, delayq_item_fn *release, void *arg);
 
 /* Consuming from threads */
 
-/* Stops waits from another thread. Zero it first, and again only while no call is using it. */
-struct delayq_token {
-    int raised;
-};
-
 /*
  * Blocks until an item is due and returns 0. Which of several takers gets it is unspecified.
  * Fails with -ESHUTDOWN. A cancellation point; a cancelled take has taken nothing.
@@ -156,7 +183,7 @@ int delayq_take(delayq *queue, struct delayq_item *item);
 int delayq_take_many(delayq *queue, struct delayq_item *items, size_t max, int64_t timeout,
                      struct delayq_token *token);
 
-/* Makes every current and later delayq_take_many on `queue` that uses `token` fail with -EINTR. */
+/* Ends every current and later wait on `queue` that uses `token`: a take, a put or a cancel. */
 void delayq_interrupt(delayq *queue, struct delayq_token *token);
 
 /* Consuming from an event loop */
@@ -164,21 +191,87 @@ void delayq_interrupt(delayq *queue, struct delayq_token *token);
 /*
  * Returns the queue's timerfd: made on the first call, non-blocking, close-on-exec and owned by
  * the queue. It is readable while an item is due (from up to `slack` later), and for good once
- * the queue is finished. Answer it with delayq_poll, which may find that another thread was first.
- * There is no need to read it. If you do, or watch it edge-triggered or with a multishot poll,
- * call delayq_poll until that returns fewer than `max`. Fails as timerfd_create does.
+ * the queue is finished. Answer it with delayq_dispatch, which may find that another thread was
+ * first. There is no need to read it. Fails as timerfd_create does.
  */
 int delayq_fd(delayq *queue);
 
 /*
- * Takes up to `max` due items without blocking and returns how many. They have all left the
- * queue: if handling one can free another's data, pass 1. On -ESHUTDOWN, stop watching.
+ * Answers the descriptor: passes up to `max` due items to `on_due`, one at a time and with no lock
+ * held, and returns how many. An item that a callback removes is never passed. It stops at an item
+ * that fell due, or was offered or moved, after the call began, so it always ends, and a short
+ * count does not mean that nothing is due. One call for each event is enough: the descriptor is
+ * re-armed at the end, and reports what is left even to an edge-triggered watcher. Fails as
+ * delayq_poll does, and with -EDEADLK inside delayq_lock or its own callback. A callback that
+ * returns inside delayq_lock is the last that it runs.
+ */
+int delayq_dispatch(delayq *queue, size_t max, delayq_item_fn *on_due, void *arg);
+
+/*
+ * Takes up to `max` due items without blocking and returns how many. They are all delivered at
+ * once, so handling one must not free another's data. If you read the descriptor, or watch it
+ * edge-triggered or with a multishot poll, repeat this until it returns fewer than `max`. On
+ * -ESHUTDOWN, stop watching.
  */
 int delayq_poll(delayq *queue, struct delayq_item *items, size_t max);
 
+/* Held items */
+
+/*
+ * In a DELAYQ_HOLD queue, a delivered item is held until its consumer calls delayq_done, exactly
+ * once, also from a callback or a cancellation handler. It keeps its id, counts towards `capacity`
+ * and delayq_reserve, and is not delivered again meanwhile.
+ *
+ * For each item, exactly one of delayq_done, delayq_cancel and delayq_remove returns 0, unless
+ * delayq_clear takes it while it is pending. Choose one way to free its data:
+ * - If only the queue points to it, whoever gets that 0 frees it. Keep the id outside the data.
+ * - If it has an owner, consumers ignore what delayq_done returns, and the owner frees it once
+ *   delayq_cancel has given 0 or -ENOENT.
+ *
+ * On a held item:
+ * - Any thread may set its next deadline, at which it is pending again after delayq_done.
+ *   delayq_reschedule always sets it, delayq_hasten if there is none or a later one, and
+ *   delayq_repeat if there is none. They fail with -ENOENT once it is cancelled, and with
+ *   -ESHUTDOWN once the queue is closed. Here delayq_repeat fails with -ENOENT unless it is held.
+ * - delayq_remove fails with -EBUSY.
+ * - delayq_get returns its state, and gives its next deadline, or else DELAYQ_NEVER.
+ * - delayq_clear cancels it without waiting, and neither passes nor counts it.
+ * - delayq_size, delayq_peek and delayq_foreach do not see it.
+ * - It keeps a closed queue from being finished only if it has a next deadline before DELAYQ_NEVER.
+ */
+enum delayq_state {
+    DELAYQ_PENDING,
+    DELAYQ_HELD,
+    DELAYQ_HELD_AGAIN, /* It has a next deadline. */
+    DELAYQ_HELD_CANCELLED,
+};
+
+/*
+ * Ends a hold; any thread may call it. Returns 0 if the item has left the queue with this call, and
+ * 1 if it is pending again or a waiting delayq_cancel has it. Either way, another thread may be
+ * freeing its data unless this 0 made it yours. Fails with -ENOENT if `id` is not held.
+ */
+int delayq_done(delayq *queue, delayq_id id);
+
+/*
+ * Makes sure that an item is never delivered again, and if it is held, waits for its delayq_done.
+ * `item` and `token` may be NULL. Pass a `timeout` of 0 from a handler, or under a lock that a
+ * handler takes. Not a cancellation point.
+ *   0             This call took it out, and no consumer has it.
+ *   -ENOENT       Another call did, and no consumer has it.
+ *   -EINPROGRESS  `timeout` or `token` ended the wait. It is still held, and stays cancelled.
+ *   -EDEADLK      It would wait inside delayq_lock or a DELAYQ_SINGLE_THREAD queue. No change.
+ *   -EINVAL       The queue lacks DELAYQ_HOLD.
+ */
+int delayq_cancel(delayq *queue, delayq_id id, struct delayq_item *item, int64_t timeout,
+                  struct delayq_token *token);
+
 /* Looking */
 
-/* Copies the earliest item, or the one named, due or not. Fails with -ENOENT. */
+/*
+ * Copies the head, or the item named, due or not. delayq_get returns an enum delayq_state, which is
+ * 0 for a pending item. Both fail with -ENOENT.
+ */
 int delayq_peek(delayq *queue, struct delayq_item *item);
 int delayq_get(delayq *queue, delayq_id id, struct delayq_item *item);
 
@@ -191,25 +284,41 @@ size_t delayq_size(delayq *queue);
 void delayq_foreach(delayq *queue, delayq_item_fn *visit, void *arg);
 
 struct delayq_stats {
-    uint64_t offered;
+    uint64_t offered; /* Also each time a held item is pending again. The sum of the next three. */
     uint64_t delivered;
     uint64_t removed;
     uint64_t pending;
     uint64_t waiting; /* Threads blocked in a take now. */
     uint64_t wakeups; /* Times that a blocked thread woke. */
     uint64_t rearms;  /* timerfd_settime calls. */
-    uint64_t bytes;   /* Memory held. */
-    uint64_t reserved[8];
+    uint64_t bytes;   /* Memory in use or reserved. */
+    uint64_t held;
+    uint64_t peak;      /* Most items at once. */
+    uint64_t full;      /* Offers and puts that found no room. */
+    uint64_t overdue;   /* How far the earliest item is past its deadline now. */
+    uint64_t lock_wait; /* Total time that threads have slept waiting for the lock. */
+    uint64_t overslept; /* Total time by which blocked takers resumed later than they asked. */
+    uint64_t reserved[2];
 };
 
 void delayq_get_stats(delayq *queue, struct delayq_stats *stats);
 
+#define DELAYQ_LATENESS_BUCKETS 16
+
+/*
+ * Counts the deliveries so far by their time past the deadline. Bucket i has those under 4^i
+ * microseconds that no earlier bucket has, and the last has the rest. In a backlog, where not
+ * every delivery reads the precise clock, a time may be low by up to a kernel tick.
+ */
+void delayq_get_lateness(delayq *queue, uint64_t counts[DELAYQ_LATENESS_BUCKETS]);
+
 /* Locking */
 
 /*
- * Makes one thread's calls between the two an atomic step, with one re-arm and one wake-up at its
- * end. It is a mutex, and may guard your own data too. The pair nests. A take that would block
- * inside it fails with -EDEADLK, and no take inside it is a cancellation point.
+ * Makes one thread's calls between the two an atomic step: the descriptor is re-armed, and takers
+ * are woken, only at its end. It is a mutex, and may guard your own data too. The pair nests. A
+ * call that would block inside it fails with -EDEADLK, and no call inside it is a cancellation
+ * point.
  */
 void delayq_lock(delayq *queue);
 void delayq_unlock(delayq *queue);
@@ -217,12 +326,12 @@ void delayq_unlock(delayq *queue);
 /* Memory */
 
 /*
- * Makes room, so that no call allocates while at most `count` items are pending. Fails with
+ * Makes room, so that no call allocates while at most `count` items are pending or held. Fails with
  * -ENOMEM, or -ENOSPC beyond the capacity.
  */
 int delayq_reserve(delayq *queue, size_t count);
 
-/* Gives back what memory it can, reserved room included. Ids, live or stale, are unaffected. */
+/* Gives back the pages that hold no item, reserved room too. Ids, live or stale, are unaffected. */
 void delayq_trim(delayq *queue);
 
 /* Time */

@@ -144,8 +144,8 @@ TEST(items_that_are_due_together_wake_one_batch_taker)
     static const struct scenario scenario = {
         "together", .before = {{OFFER, 0, 3}, {OFFER, 1, 3}},
         .threads = {{{TAKE, 3, NEVER_MS}}, {{TAKE, 3, NEVER_MS}}}};
-    /* And the other at the close. */
-    assert_equal(explore(&scenario, DEFAULT, 0).most_wakeups, 1 + 1);
+    /* The other looks once in case the first has stalled, and again at the close. */
+    assert_equal(explore(&scenario, DEFAULT, 0).most_wakeups, 1 + 2);
 }
 
 TEST(a_leader_is_signalled_once_however_often_the_head_moves_before_it_runs)

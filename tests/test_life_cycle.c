@@ -19,7 +19,7 @@ TEST(no_options_mean_the_monotonic_clock)
 TEST(bad_options_are_refused)
 {
     const struct delayq_options bad[] = {
-        {.flags = 4},  {.clock = 4},      {.capacity = (1 << 28) + 1}, {.capacity = UINT64_MAX},
+        {.flags = 16}, {.clock = 4},      {.capacity = (1 << 28) + 1}, {.capacity = UINT64_MAX},
         {.slack = -1}, {.reserved = {1}}, {.reserved[7] = 1},          {.spin = -1},
     };
     delayq *untouched = queue;

@@ -27,7 +27,7 @@ TEST(stats_count_what_happened)
     offer_at(0, 4);
     assert_equal(join_taker(&taker), 4);
     struct delayq_stats found = stats();
-    struct delayq_stats expected = {4, 1, 1, 2, .wakeups = 1, .bytes = found.bytes};
+    struct delayq_stats expected = {4, 1, 1, 2, .wakeups = 1, .bytes = found.bytes, .peak = 3};
     assert_memory_equal(&found, &expected, sizeof(found));
 }
 
@@ -190,7 +190,7 @@ TEST(trim_gives_back_memory_and_keeps_ids)
     uint64_t empty = stats().bytes;
     delayq_id live = offer_at(5, 1);
     uint64_t small = stats().bytes;
-    assert_true(empty < small && small < 1024);
+    assert_true(empty < small && small < 1280);
     assert_ok(delayq_reserve(queue, 100000));
     assert_true(stats().bytes > 100000 * sizeof(struct delayq_item));
     offer_many();

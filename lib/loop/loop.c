@@ -164,16 +164,7 @@ int delayq_loop_unwatch(delayq_loop *loop, int fd)
 /* Goes by the clock, whether or not the timer was seen to be readable. */
 static int run_items(delayq_loop *loop)
 {
-    int ran = 0;
-    for (; ran < ITEMS_PER_TURN; ran++) {
-        struct delayq_item item;
-        int count = dq_poll_before_rearm(loop->queue, &item);
-        /* An error will still be there on the next turn. */
-        if (count <= 0)
-            return ran > 0 ? ran : count;
-        loop->on_due(&item, loop->arg);
-    }
-    return ran;
+    return delayq_dispatch(loop->queue, ITEMS_PER_TURN, loop->on_due, loop->arg);
 }
 
 static int run_watches(delayq_loop *loop, int hint_count)

@@ -25,4 +25,31 @@ static inline void dq_leave(delayq *queue)
     dq_lock_release(&queue->lock);
 }
 
+/*
+ * A change that needs no lock and no settling skips dq_enter and dq_leave. With the full form kept
+ * out of line, the common call then saves no registers and calls nothing.
+ */
+#define NOINLINE __attribute__((noinline))
+
+static inline bool dq_needs_no_entry(const delayq *queue)
+{
+    return dq_lock_is_skipped(&queue->lock) && dq_is_settled(queue);
+}
+
+/* Call it before dq_enter, so that no other thread waits while the clock is read. */
+static inline int64_t dq_deadline_after(delayq *queue, int64_t delay)
+{
+    return dq_sum(delayq_now(queue), delay);
+}
+
+/* `item` may be NULL. */
+static inline void dq_remove_pending(delayq *queue, delayq_id id, struct delayq_item *item)
+{
+    struct delayq_item found = dq_store_item(&queue->store, dq_slot_of(id));
+    if (item)
+        *item = found;
+    dq_note_old_deadline(queue, found.deadline);
+    dq_store_remove(&queue->store, dq_slot_of(id));
+}
+
 #endif

@@ -14,6 +14,7 @@ struct clock {
     struct clock_kind kind; /* Never changes. The queue's lock guards the rest. */
     int64_t manual_time;
     int64_t last_reading;
+    int64_t tick; /* A time on the coarse clock, from before that reading. */
 };
 
 /* Fails with -EINVAL if there is no such kind. */
@@ -36,6 +37,18 @@ static inline int64_t dq_clock_time(const struct clock *clock)
 static inline int64_t dq_clock_read(struct clock *clock)
 {
     return clock->last_reading = dq_clock_time(clock);
+}
+
+/* A reading that may be up to a kernel tick old. The coarse clock is far cheaper to ask. */
+static inline int64_t dq_clock_read_roughly(struct clock *clock)
+{
+    if (clock->kind.is_manual || clock->kind.can_go_back)
+        return dq_clock_read(clock);
+    int64_t tick = dq_now(CLOCK_MONOTONIC_COARSE);
+    if (tick == clock->tick)
+        return clock->last_reading;
+    clock->tick = tick;
+    return dq_clock_read(clock);
 }
 
 /* A time that is certain to have come, known without a new reading. */

@@ -1,24 +1,18 @@
 /* The public calls that look at pending items, and delayq_clear, which is a walk over them. */
 #include "../platform.h"
 
-#include "call.h"
-
-static int copy_item(const delayq *queue, uint32_t slot, struct delayq_item *item)
-{
-    if (slot == NO_SLOT)
-        return -ENOENT;
-    *item = dq_store_item(&queue->store, slot);
-    return 0;
-}
+#include "held.h"
 
 int delayq_peek(delayq *queue, struct delayq_item *item)
 {
     if (!queue || !item)
         return -EINVAL;
     dq_enter(queue);
-    int result = copy_item(queue, dq_store_find_head(&queue->store).slot, item);
+    uint32_t slot = dq_store_find_head(&queue->store).slot;
+    if (slot != NO_SLOT)
+        *item = dq_store_item(&queue->store, slot);
     dq_leave(queue);
-    return result;
+    return slot != NO_SLOT ? 0 : -ENOENT;
 }
 
 int delayq_get(delayq *queue, delayq_id id, struct delayq_item *item)
@@ -26,9 +20,13 @@ int delayq_get(delayq *queue, delayq_id id, struct delayq_item *item)
     if (!queue || !item)
         return -EINVAL;
     dq_enter(queue);
-    int result = copy_item(queue, dq_store_has(&queue->store, id) ? dq_slot_of(id) : NO_SLOT, item);
+    int state = dq_store_state(&queue->store, id);
+    if (state == DELAYQ_PENDING)
+        *item = dq_store_item(&queue->store, dq_slot_of(id));
+    else if (state > DELAYQ_PENDING)
+        *item = dq_store_held_item(&queue->store, dq_slot_of(id));
     dq_leave(queue);
-    return result;
+    return state;
 }
 
 size_t delayq_size(delayq *queue)
@@ -49,7 +47,8 @@ void delayq_foreach(delayq *queue, delayq_item_fn *visit, void *arg)
     queue->visiting++;
     for (uint32_t slot = 0; (slot = dq_store_next(&queue->store, slot)) != NO_SLOT; slot++) {
         struct delayq_item item = dq_store_item(&queue->store, slot);
-        visit(&item, arg);
+        if (!dq_store_is_held(&queue->store, slot))
+            visit(&item, arg);
     }
     queue->visiting--;
     delayq_unlock(queue);
@@ -71,9 +70,23 @@ static void clear_item(const struct delayq_item *item, void *arg)
         clearing->release(item, clearing->arg);
 }
 
+static void cancel_all_held(delayq *queue)
+{
+    for (uint32_t slot = 0; (slot = dq_store_next(&queue->store, slot)) != NO_SLOT; slot++)
+        if (dq_store_is_held(&queue->store, slot))
+            dq_cancel_held(queue, slot);
+}
+
 size_t delayq_clear(delayq *queue, delayq_item_fn *release, void *arg)
 {
+    if (!queue)
+        return 0;
     struct clearing clearing = {.queue = queue, .release = release, .arg = arg};
+    delayq_lock(queue);
+    /* Held items first, or a delayq_done in `release` could make one pending behind the walk. */
+    if (dq_holds_items(queue))
+        cancel_all_held(queue);
     delayq_foreach(queue, clear_item, &clearing);
+    delayq_unlock(queue);
     return clearing.count;
 }

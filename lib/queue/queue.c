@@ -1,17 +1,19 @@
-/* The public calls on a queue as a whole: its life cycle, lock, memory, clock and statistics. */
+/* The public calls on a queue as a whole: its life cycle, lock, memory and clock. */
 #include "../platform.h"
 
 #include "call.h"
 
 #include <stdlib.h>
 
+#define ALL_FLAGS (DELAYQ_SINGLE_THREAD | DELAYQ_LAZY_REARM | DELAYQ_HOLD | DELAYQ_PRIO_INHERIT)
+
 static bool are_valid(const struct delayq_options *options)
 {
     for (size_t i = 0; i < sizeof(options->reserved) / sizeof(*options->reserved); i++)
         if (options->reserved[i] != 0)
             return false;
-    return (options->flags & ~(uint32_t)(DELAYQ_SINGLE_THREAD | DELAYQ_LAZY_REARM)) == 0 &&
-           options->capacity <= CAPACITY_LIMIT && options->slack >= 0 && options->spin >= 0;
+    return (options->flags & ~(uint32_t)ALL_FLAGS) == 0 && options->capacity <= CAPACITY_LIMIT &&
+           options->slack >= 0 && options->spin >= 0;
 }
 
 int delayq_create(delayq **queue, const struct delayq_options *options)
@@ -26,15 +28,19 @@ int delayq_create(delayq **queue, const struct delayq_options *options)
     if (!made)
         return -ENOMEM;
     *made = (delayq){
-        .lock.mutex = PTHREAD_MUTEX_INITIALIZER,
-        .lock.skipped = options->flags & DELAYQ_SINGLE_THREAD,
-        .settling = SETTLED,
-        .clock = clock,
-        .store = dq_store(options->capacity ? (uint32_t)options->capacity : CAPACITY_LIMIT),
+        .flags = options->flags,
         .slack = options->slack,
-        .timer = dq_timer(options->flags & DELAYQ_LAZY_REARM),
-        .waiters = dq_waiters(options->spin),
+        .spin = options->spin,
+        .settling = SETTLED,
+        .store = dq_store(options->capacity ? (uint32_t)options->capacity : CAPACITY_LIMIT),
+        .clock = clock,
+        .timer = dq_timer(),
     };
+    int error = dq_lock_init(&made->lock, options->flags);
+    if (error < 0) {
+        free(made);
+        return error;
+    }
     *queue = made;
     return 0;
 }
@@ -53,12 +59,8 @@ void delayq_destroy(delayq *queue)
 {
     if (!queue)
         return;
-    /* A child of fork may find the mutex held, and so the store half moved: leave it be. */
-    if (pthread_mutex_trylock(&queue->lock.mutex) == 0) {
-        dq_store_release(&queue->store);
-        pthread_mutex_unlock(&queue->lock.mutex);
-        pthread_mutex_destroy(&queue->lock.mutex);
-    }
+    dq_store_release(&queue->store);
+    dq_lock_destroy(&queue->lock);
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     dq_timer_close(&queue->timer);
@@ -122,24 +124,6 @@ int delayq_advance(delayq *queue, int64_t elapsed)
     dq_note_change(queue);
     dq_leave(queue);
     return 0;
-}
-
-void delayq_get_stats(delayq *queue, struct delayq_stats *stats)
-{
-    if (!queue || !stats)
-        return;
-    dq_enter(queue);
-    *stats = (struct delayq_stats){
-        .offered = dq_store_added(&queue->store),
-        .delivered = queue->delivered,
-        .removed = dq_store_added(&queue->store) - queue->delivered - dq_store_count(&queue->store),
-        .pending = dq_store_count(&queue->store),
-        .waiting = queue->waiters.count,
-        .wakeups = queue->waiters.wakeups,
-        .rearms = queue->timer.rearms,
-        .bytes = sizeof(*queue) + dq_store_bytes(&queue->store),
-    };
-    dq_leave(queue);
 }
 
 #define QUOTE(number) #number

@@ -1,38 +1,56 @@
-/* Makes the timer and the leader agree with the head. */
+/* Makes the timerfd and the blocked threads agree with the store. */
 #include "../platform.h"
 
 #include "settle.h"
 
-int64_t dq_wake_time(const delayq *queue, int64_t deadline)
+#include "roles.h"
+
+/* Whether the timer may be left armed for a time before the head's. */
+static bool is_lazy(const delayq *queue)
 {
-    if (dq_is_finished(queue, deadline))
-        return AT_ONCE;
-    return dq_clock_alarm(&queue->clock, dq_round_up(deadline, queue->slack));
+    const struct watchers *watchers = &queue->watchers;
+    return (queue->flags & DELAYQ_LAZY_REARM) || !watchers->exposed || watchers->dispatches;
+}
+
+/* Whether anything could be waiting for the timer. */
+static bool is_timer_in_use(const delayq *queue)
+{
+    const struct watchers *watchers = &queue->watchers;
+    return dq_timer_is_open(&queue->timer) && (watchers->exposed || !watchers->in_turn);
+}
+
+static void rouse_putters(delayq *queue)
+{
+    struct waiters *putters = &queue->putters;
+    while (putters->first && (queue->closed || putters->coming < dq_store_room(&queue->store)))
+        dq_waiters_rouse(putters, putters->first);
 }
 
 static void set_thresholds(delayq *queue, int64_t head)
 {
-    const struct timer *timer = &queue->timer;
-    const struct waiter *leader = queue->waiters.leader;
-    /* A new deadline matters if the timer or the leader would sleep through it. */
-    queue->settling.new_matters_before =
-        dq_max(dq_timer_is_open(timer) ? timer->armed : AT_ONCE, leader ? leader->alarm : AT_ONCE);
-    /* An old one, if it may have been the last or an exact timer was armed for it. */
-    if (queue->closed)
-        queue->settling.old_matters_until = DELAYQ_NEVER;
+    struct settling *settling = &queue->settling;
+    bool has_timer = is_timer_in_use(queue);
+    settling->new_matters_before =
+        dq_max(has_timer ? queue->timer.armed : AT_ONCE, dq_roles_last_alarm(queue));
+    /* Any item may be the last of a closed queue, or leave the room that a put waits for. */
+    if (queue->closed || queue->putters.first)
+        settling->old_matters_until = DELAYQ_NEVER;
     else
-        queue->settling.old_matters_until =
-            dq_timer_is_open(timer) && !timer->lazy ? head : AT_ONCE;
+        settling->old_matters_until = has_timer && !is_lazy(queue) ? head : AT_ONCE;
+    bool has_spare = queue->takers.first && queue->takers.blocked > 1;
+    settling->stall_matters_from = has_spare ? dq_waiters_stall_time(&queue->takers) : DELAYQ_NEVER;
 }
 
 int dq_settle(delayq *queue)
 {
     int64_t head = dq_store_find_head(&queue->store).deadline;
-    int64_t wake = dq_wake_time(queue, head);
     int error = 0;
-    dq_waiters_cover(&queue->waiters, wake);
-    if (dq_timer_is_open(&queue->timer))
-        error = dq_timer_update(&queue->timer, &queue->clock, wake);
+    dq_fill_roles(queue, head);
+    rouse_putters(queue);
+    if (is_timer_in_use(queue)) {
+        int64_t wake = dq_is_finished(queue, head) ? AT_ONCE : dq_wake_time(queue, head);
+        error = dq_timer_update(&queue->timer, &queue->clock, wake, is_lazy(queue));
+    }
     set_thresholds(queue, head);
     queue->settling.needed = error < 0;
     return error;

@@ -1,17 +1,14 @@
 /*
  * To settle is to make the timerfd and the blocked threads agree with the store. A call notes each
  * change here, and settles before it unlocks if a change could matter. Most cannot: each settle
- * records two thresholds, and comparing a deadline with those is cheaper than finding the head.
+ * records thresholds, and comparing a time with those is cheaper than finding the head.
  */
 #ifndef DQ_SETTLE_H
 #define DQ_SETTLE_H
 
 #include "state.h"
 
-#define SETTLED ((struct settling){.new_matters_before = AT_ONCE, .old_matters_until = AT_ONCE})
-
-/* When consumers must wake for a head at `deadline`. */
-int64_t dq_wake_time(const delayq *queue, int64_t deadline);
+#define SETTLED ((struct settling){false, AT_ONCE, AT_ONCE, DELAYQ_NEVER})
 
 /* If the timer cannot be armed the queue stays unsettled, so that the next call tries again. */
 int dq_settle(delayq *queue);
@@ -48,6 +45,14 @@ static inline void dq_note_new_deadline(delayq *queue, int64_t deadline)
 static inline void dq_note_old_deadline(delayq *queue, int64_t deadline)
 {
     if (dq_old_matters(queue, deadline))
+        dq_note_change(queue);
+}
+
+/* Lets another taker step in, if the one that is relied on should have been back by now. */
+static inline void dq_note_any_stall(delayq *queue)
+{
+    int64_t from = queue->settling.stall_matters_from;
+    if (from != DELAYQ_NEVER && dq_now(CLOCK_MONOTONIC_COARSE) >= from)
         dq_note_change(queue);
 }
 

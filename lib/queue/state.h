@@ -1,4 +1,4 @@
-/* What a queue consists of. */
+/* What a queue consists of. Each part is written by the files of the same name, unless it says. */
 #ifndef DQ_STATE_H
 #define DQ_STATE_H
 
@@ -6,31 +6,80 @@
 #include "timer.h"
 #include "waiters.h"
 
-/* Written only by settle.h and settle.c, which explain it. */
+/* settle.h */
 struct settling {
     bool needed;
     int64_t new_matters_before;
     int64_t old_matters_until;
+    int64_t stall_matters_from;
 };
 
-/* The lock guards everything that can change. */
+/* deliver.h */
+struct deliveries {
+    bool backlog; /* The last consumer left items behind, and did not see that none is due. */
+    uint64_t lateness[DELAYQ_LATENESS_BUCKETS];
+};
+
+/* The sequence tells which items were set since. The time cannot: callers cache it, or it stands
+ * still. */
+struct moment {
+    int64_t time;
+    uint64_t sequence;
+};
+
+/* descriptor.c: who relies on the timer. */
+struct watchers {
+    bool exposed; /* The application has called delayq_fd. */
+    bool in_turn; /* The queue has one loop, which will dispatch before it sleeps again. */
+    unsigned loops;
+    struct moment turn_start;
+    struct dispatch *dispatches; /* The calls of delayq_dispatch that are under way. */
+};
+
+/* park.c */
+struct parking {
+    bool slack_varies; /* Some thread's timer slack is not the default. */
+    int64_t deputy_expected_until;
+    uint64_t wakeups;
+    uint64_t overslept;
+};
+
+/* The lock guards all that follows `spin`. */
 struct delayq {
     struct lock lock;
-    bool closed;
-    unsigned visiting; /* Depth of delayq_foreach and delayq_clear. */
-    struct settling settling;
-    uint64_t delivered;
-    struct clock clock;
-    struct store store;
+    uint32_t flags;
     int64_t slack;
+    int64_t spin;
+    bool closed;       /* queue.c */
+    unsigned visiting; /* look.c: the depth of delayq_foreach and delayq_clear. */
+    struct settling settling;
+    struct store store;
+    struct clock clock;
+    struct deliveries deliveries;
+    uint64_t full; /* offer.c: offers and puts that found no room. */
     struct timer timer;
-    struct waiters waiters;
+    struct watchers watchers;
+    struct waiters takers;
+    struct waiters putters;
+    struct waiters cancellers;
+    struct parking parking;
 };
+
+static inline bool dq_holds_items(const delayq *queue)
+{
+    return queue->flags & DELAYQ_HOLD;
+}
 
 /* `head` is the earliest deadline. */
 static inline bool dq_is_finished(const delayq *queue, int64_t head)
 {
-    return queue->closed && head == DELAYQ_NEVER;
+    return queue->closed && head == DELAYQ_NEVER && dq_store_returning(&queue->store) == 0;
+}
+
+/* What a consumer's timer or sleep is set to, for an item at `deadline`. */
+static inline int64_t dq_wake_time(const delayq *queue, int64_t deadline)
+{
+    return dq_clock_alarm(&queue->clock, dq_round_up(deadline, queue->slack));
 }
 
 #endif

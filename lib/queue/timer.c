@@ -6,9 +6,9 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-struct timer dq_timer(bool lazy)
+struct timer dq_timer(void)
 {
-    return (struct timer){.fd = -1, .lazy = lazy, .armed = DELAYQ_NEVER};
+    return (struct timer){.fd = -1, .armed = DELAYQ_NEVER};
 }
 
 int dq_timer_open(struct timer *timer, const struct clock *clock)
@@ -35,11 +35,6 @@ void dq_timer_acknowledge(struct timer *timer, const struct clock *clock)
         timer->spent = true;
 }
 
-static bool is_armed_for(const struct timer *timer, int64_t wake)
-{
-    return timer->lazy ? timer->armed <= wake : timer->armed == wake;
-}
-
 static bool has_come(struct clock *clock, int64_t time)
 {
     return time <= dq_clock_passed(clock) || time <= dq_clock_read(clock);
@@ -60,20 +55,20 @@ static int rearm(struct timer *timer, int64_t wake)
 }
 
 /* A lazy timer that keeps being moved earlier goes halfway to now, ahead of the next moves. */
-static int64_t aim(struct timer *timer, struct clock *clock, int64_t wake)
+static int64_t aim(struct timer *timer, struct clock *clock, int64_t wake, bool lazy)
 {
-    timer->steps = timer->lazy && !timer->spent ? timer->steps + 1 : 0;
+    timer->steps = lazy && !timer->spent ? timer->steps + 1 : 0;
     if (timer->steps > MOST_EXACT_STEPS)
         return dq_min(wake, wake / 2 + dq_clock_read(clock) / 2);
     return wake;
 }
 
-int dq_timer_update(struct timer *timer, struct clock *clock, int64_t wake)
+int dq_timer_update(struct timer *timer, struct clock *clock, int64_t wake, bool lazy)
 {
-    if (!timer->spent && is_armed_for(timer, wake))
+    if (!timer->spent && (lazy ? timer->armed <= wake : timer->armed == wake))
         return 0;
     if (!has_come(clock, wake))
-        return rearm(timer, aim(timer, clock, wake));
+        return rearm(timer, aim(timer, clock, wake, lazy));
     if (timer->spent || !has_expired(timer, clock))
         return rearm(timer, AT_ONCE);
     timer->armed = AT_ONCE;

@@ -10,8 +10,7 @@
 #define MOST_EXACT_STEPS 32
 
 struct timer {
-    int fd; /* -1 until it is asked for. */
-    bool lazy;
+    int fd;        /* -1 until it is asked for. */
     bool spent;    /* Its readiness may have been used up: the next update must re-arm. */
     uint8_t steps; /* Moves to an earlier time since a lazy timer last fired. */
     int64_t armed; /* DELAYQ_NEVER when disarmed, AT_ONCE when it has fired. */
@@ -23,7 +22,7 @@ static inline bool dq_timer_is_open(const struct timer *timer)
     return timer->fd >= 0;
 }
 
-struct timer dq_timer(bool lazy);
+struct timer dq_timer(void);
 int dq_timer_open(struct timer *timer, const struct clock *clock);
 void dq_timer_close(struct timer *timer);
 
@@ -31,6 +30,6 @@ void dq_timer_close(struct timer *timer);
 void dq_timer_acknowledge(struct timer *timer, const struct clock *clock);
 
 /* Makes the descriptor readable at `wake`, or no later when lazy. */
-int dq_timer_update(struct timer *timer, struct clock *clock, int64_t wake);
+int dq_timer_update(struct timer *timer, struct clock *clock, int64_t wake, bool lazy);
 
 #endif

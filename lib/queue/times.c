@@ -32,3 +32,21 @@ bool dq_has_timed_out(int64_t timeout_end)
     return timeout_end == 0 ||
            (timeout_end != DELAYQ_NEVER && dq_now(CLOCK_MONOTONIC) >= timeout_end);
 }
+
+int64_t delayq_duration(double count, int64_t unit)
+{
+    double estimate = count * (double)unit;
+    if (!(estimate < 0x1p63)) /* So too if it is NaN. */
+        return DELAYQ_NEVER;
+    if (estimate <= -0x1p63)
+        return INT64_MIN;
+    if (unit == 0)
+        return 0;
+    /* Whole units apart, as a double cannot count nanoseconds beyond 104 days. */
+    int64_t whole = (int64_t)count;
+    double rest = (count - (double)whole) * (double)unit;
+    int64_t product;
+    if (__builtin_mul_overflow(whole, unit, &product))
+        return estimate < 0 ? INT64_MIN : DELAYQ_NEVER;
+    return dq_sum(product, (int64_t)(rest < 0 ? rest - 0.5 : rest + 0.5));
+}

@@ -1,73 +1,100 @@
-/* Keeps the list of waiters, and chooses which to wake. */
+/* Keeps a list of blocked threads. Joining, leaving and rousing cost the same however many. */
 #include "../platform.h"
 
 #include "waiters.h"
 
-#define DEFAULT_TIMER_SLACK DELAYQ_US(50)
-
-struct waiters dq_waiters(int64_t spin)
+static void link_before(struct waiter *waiter, struct waiter *next)
 {
-    return (struct waiters){.spin = spin, .timer_slack = DEFAULT_TIMER_SLACK};
+    waiter->next = next;
+    waiter->previous = next->previous;
+    next->previous->next = waiter;
+    next->previous = waiter;
 }
 
-bool dq_waiters_need_leader(const struct waiters *waiters, int64_t wake)
+/* A thread is given an alarm only if that is among the two earliest, so the walk is short. */
+static void insert(struct waiters *waiters, struct waiter *waiter)
 {
-    return !waiters->leader || waiters->leader->alarm > wake;
+    struct waiter *next = waiter->alarm == DELAYQ_NEVER ? NULL : waiters->first;
+    while (next && next->alarm < waiter->alarm)
+        next = dq_waiter_after(waiters, next);
+    waiter->next = waiter->previous = waiter;
+    if (waiters->first)
+        link_before(waiter, next ? next : waiters->first);
+    if (next == waiters->first)
+        waiters->first = waiter;
 }
 
-bool dq_waiters_need_deputy(const struct waiters *waiters)
+static void unlist(struct waiters *waiters, struct waiter *waiter)
 {
-    const struct waiter *second = waiters->leader->next;
-    return !second || second->alarm == DELAYQ_NEVER;
+    if (waiters->first == waiter)
+        waiters->first = dq_waiter_after(waiters, waiter);
+    waiter->previous->next = waiter->next;
+    waiter->next->previous = waiter->previous;
 }
 
-void dq_waiters_join(struct waiters *waiters, struct waiter *waiter)
+void dq_waiters_join(struct waiters *waiters, struct waiter *waiter, const struct lock *lock)
 {
-    /* None of these allocates or can fail, in glibc or musl. */
+    /* None of these allocates, or fails where the queue's own mutex did not, in glibc or musl. */
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
     pthread_cond_init(&waiter->cond, &attributes);
     pthread_condattr_destroy(&attributes);
-
-    /* Ahead of its equals: the walk stays short, and the warmest follower is roused first. */
-    struct waiter **link = &waiters->leader;
-    while (*link && (*link)->alarm < waiter->alarm)
-        link = &(*link)->next;
-    waiter->next = *link;
-    *link = waiter;
-    waiters->count++;
+    dq_mutex_init(&waiter->mutex, lock->inherits);
+    insert(waiters, waiter);
+    waiters->blocked++;
 }
 
 void dq_waiters_leave(struct waiters *waiters, struct waiter *waiter)
 {
-    struct waiter **link = &waiters->leader;
-    while (*link != waiter)
-        link = &(*link)->next;
-    *link = waiter->next;
-    waiters->count--;
+    if (!atomic_load_explicit(&waiter->roused, memory_order_relaxed))
+        unlist(waiters, waiter);
+    else if (waiter->round_start == waiters->round_start && waiters->coming > 0)
+        waiters->coming--;
+    waiters->blocked--;
     pthread_cond_destroy(&waiter->cond);
+    pthread_mutex_destroy(&waiter->mutex);
 }
 
-/* Signalled under the mutex, as the waiter could otherwise return and take `cond` with it. */
-static void rouse(struct waiter *waiter)
+/* The waiter cannot return and take `cond` with it, as it needs the queue's lock first. */
+void dq_waiters_rouse(struct waiters *waiters, struct waiter *waiter)
 {
+    unlist(waiters, waiter);
+    if (waiters->coming++ == 0)
+        waiters->round_start = dq_max(dq_now(CLOCK_MONOTONIC), waiters->round_start + 1);
+    waiter->round_start = waiters->round_start;
+    pthread_mutex_lock(&waiter->mutex);
     atomic_store_explicit(&waiter->roused, true, memory_order_relaxed);
+    pthread_mutex_unlock(&waiter->mutex);
     pthread_cond_signal(&waiter->cond);
-}
-
-void dq_waiters_cover(struct waiters *waiters, int64_t wake)
-{
-    struct waiter *leader = waiters->leader;
-    if (leader && leader->alarm > wake) {
-        leader->alarm = AT_ONCE;
-        rouse(leader);
-    }
 }
 
 void dq_waiters_interrupt(struct waiters *waiters, const struct delayq_token *token)
 {
-    for (struct waiter *waiter = waiters->leader; waiter; waiter = waiter->next)
+    for (struct waiter *waiter = waiters->first, *next; waiter; waiter = next) {
+        next = dq_waiter_after(waiters, waiter);
         if (waiter->token == token)
-            rouse(waiter);
+            dq_waiters_rouse(waiters, waiter);
+    }
+}
+
+static int64_t leader_stall_time(const struct waiters *waiters)
+{
+    const struct waiter *leader = waiters->first;
+    return leader && leader->alarm != DELAYQ_NEVER ? dq_sum(leader->resumes, STALL) : DELAYQ_NEVER;
+}
+
+int64_t dq_waiters_stall_time(const struct waiters *waiters)
+{
+    int64_t roused = waiters->coming > 0 ? waiters->round_start + STALL : DELAYQ_NEVER;
+    return dq_min(roused, leader_stall_time(waiters));
+}
+
+void dq_waiters_give_up_on_stalled(struct waiters *waiters, int64_t now)
+{
+    if (now < dq_waiters_stall_time(waiters))
+        return;
+    while (now >= leader_stall_time(waiters))
+        dq_waiters_rouse(waiters, waiters->first);
+    waiters->coming = 0;
 }

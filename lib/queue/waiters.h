@@ -1,44 +1,63 @@
-/*
- * The threads blocked in a take. The leader sleeps until the head is due, a deputy until the item
- * after it, and followers until they are roused. The queue's mutex guards everything here.
- */
+/* A list of blocked threads, and how to wake one. The queue's lock guards it. */
 #ifndef DQ_WAITERS_H
 #define DQ_WAITERS_H
 
-#include "clock.h"
 #include "lock.h"
+
+/* A thread that is this late in resuming is no longer relied on. */
+#define STALL DELAYQ_MS(1)
 
 /* Lives on its thread's stack, and is touched by others only while it is listed. */
 struct waiter {
     struct waiter *next;
-    /* The time on the queue's clock by which it will look at the queue without being told. */
+    struct waiter *previous;
+    /* When it will look at the queue without being told, on the queue's clock, or DELAYQ_NEVER. */
     int64_t alarm;
+    int64_t resumes; /* When its sleep should end, on CLOCK_MONOTONIC. */
     const struct delayq_token *token;
-    /* One each: a shared one cannot wake a chosen thread, and can lose signals in glibc < 2.41. */
+    int64_t round_start; /* The list's, when it was roused. */
+    /*
+     * A shared condition variable cannot wake a chosen thread, and can lose signals in glibc before
+     * 2.41. With a mutex of its own, too, the thread returns for the queue's lock as any call does,
+     * so that wait is measured and fair.
+     */
     pthread_cond_t cond;
-    atomic_bool roused; /* Read without the mutex while it spins. */
-    bool spinning;
+    pthread_mutex_t mutex;
+    atomic_bool roused; /* Set under both locks. */
 };
 
 struct waiters {
-    struct waiter *leader; /* The list is sorted by alarm. */
-    int64_t spin;
-    int64_t timer_slack; /* How late the kernel is believed to end a timed wait. */
-    uint32_t count;
-    uint64_t wakeups;
+    /* A ring: those with an alarm, earliest first, and then the rest in the order that they came.
+     */
+    struct waiter *first;
+    uint32_t blocked; /* Listed, or roused and not yet back. */
+    uint32_t coming;  /* Roused in this round, and not yet back. */
+    /* A round starts when a thread is roused and none is coming. No two start at the same time. */
+    int64_t round_start;
 };
 
-struct waiters dq_waiters(int64_t spin);
+/* Atomic only because one token may serve several queues, and so several locks. */
+static inline bool dq_is_raised(const struct delayq_token *token)
+{
+    return token && __atomic_load_n(&token->raised, __ATOMIC_RELAXED);
+}
 
-/* Whether a thread that joins now could lead, or else be the deputy. */
-bool dq_waiters_need_leader(const struct waiters *waiters, int64_t wake);
-bool dq_waiters_need_deputy(const struct waiters *waiters);
+/* NULL after the last. */
+static inline struct waiter *dq_waiter_after(const struct waiters *waiters,
+                                             const struct waiter *waiter)
+{
+    return waiter->next == waiters->first ? NULL : waiter->next;
+}
 
-void dq_waiters_join(struct waiters *waiters, struct waiter *waiter);
+void dq_waiters_join(struct waiters *waiters, struct waiter *waiter, const struct lock *lock);
 void dq_waiters_leave(struct waiters *waiters, struct waiter *waiter);
 
-/* Makes sure that some waiter, if there is one, looks at the queue by `wake`. */
-void dq_waiters_cover(struct waiters *waiters, int64_t wake);
+/* Takes it off the list, and wakes it. */
+void dq_waiters_rouse(struct waiters *waiters, struct waiter *waiter);
 void dq_waiters_interrupt(struct waiters *waiters, const struct delayq_token *token);
+
+/* When, on CLOCK_MONOTONIC, a thread that is relied on will count as stalled, unless it is back. */
+int64_t dq_waiters_stall_time(const struct waiters *waiters);
+void dq_waiters_give_up_on_stalled(struct waiters *waiters, int64_t now);
 
 #endif

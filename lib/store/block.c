@@ -1,45 +1,105 @@
-/* Cache-aligned memory that, once large, changes size without being copied. */
+/* Keeps a small block in the C heap, and a large one in a mapping of its own. */
 #include "../platform.h"
 
 #include "block.h"
 
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
+
+/* A process may have only about 65,000 mappings. From 128 KiB, glibc's malloc would make one too.
+ */
+#define SMALLEST_MAPPING ((size_t)120 << 10)
+/* Linux aligns a mapping of whole page tables, and then mremap moves tables and not pages. */
+#define PAGE_TABLE_SPAN ((size_t)2 << 20)
 
 static bool is_mapped(size_t size)
 {
-    return size >= (size_t)64 * 1024;
+    return size >= SMALLEST_MAPPING;
+}
+
+static size_t round_up(size_t size, size_t unit)
+{
+    return (size + unit - 1) / unit * unit;
+}
+
+static size_t usual_size(size_t size)
+{
+    if (!is_mapped(size))
+        return size;
+    return round_up(size, size > PAGE_TABLE_SPAN ? PAGE_TABLE_SPAN : (size_t)getpagesize());
+}
+
+static void release(struct block *block)
+{
+    if (is_mapped(block->size))
+        munmap(block->base, block->size);
+    else
+        free(block->base);
+    *block = (struct block){0};
 }
 
 static void *allocate(size_t size)
 {
-    void *block;
+    void *base;
     if (!is_mapped(size))
-        return posix_memalign(&block, CACHE_LINE, size) == 0 ? block : NULL;
-    block = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return block == MAP_FAILED ? NULL : block;
+        return posix_memalign(&base, CACHE_LINE, size) == 0 ? memset(base, 0, size) : NULL;
+    base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return base == MAP_FAILED ? NULL : base;
 }
 
-void *dq_block_resize(void *old, size_t old_size, size_t size)
+static bool resize(struct block *block, size_t size)
 {
-    if (is_mapped(old_size) && is_mapped(size)) {
-        void *moved = mremap(old, old_size, size, MREMAP_MAYMOVE);
-        return moved == MAP_FAILED ? NULL : moved;
+    void *base;
+    if (is_mapped(block->size) && is_mapped(size)) {
+        base = mremap(block->base, block->size, size, MREMAP_MAYMOVE);
+        if (base == MAP_FAILED)
+            return false;
+    } else {
+        base = allocate(size);
+        if (!base)
+            return false;
+        if (block->base)
+            memcpy(base, block->base, block->size < size ? block->size : size);
+        release(block);
     }
-    void *block = allocate(size);
-    if (block && old) {
-        memcpy(block, old, old_size < size ? old_size : size);
-        dq_block_free(old, old_size);
-    }
-    return block;
+    *block = (struct block){base, size};
+    return true;
 }
 
-void dq_block_free(void *block, size_t size)
+bool dq_block_grow(struct block *block, uint64_t size)
 {
-    if (is_mapped(size))
-        munmap(block, size);
-    else
-        free(block);
+    if (size <= block->size)
+        return true;
+    if (size > PTRDIFF_MAX)
+        return false;
+    size_t half_more = block->size + block->size / 2;
+    return resize(block, usual_size(size > half_more ? (size_t)size : half_more));
+}
+
+void dq_block_shrink(struct block *block, size_t size)
+{
+    if (size == 0) {
+        release(block);
+        return;
+    }
+    if (usual_size(size) < block->size)
+        resize(block, usual_size(size));
+    dq_block_discard(block, size, block->size);
+}
+
+size_t dq_block_discard(struct block *block, size_t from, size_t to)
+{
+    size_t page = (size_t)getpagesize();
+    from = round_up(from, page);
+    to = to / page * page;
+    if (!is_mapped(block->size) || from >= to)
+        return 0;
+    return madvise((char *)block->base + from, to - from, MADV_DONTNEED) == 0 ? to - from : 0;
+}
+
+size_t dq_block_bytes(const struct block *block, size_t used)
+{
+    return is_mapped(block->size) ? round_up(used, (size_t)getpagesize()) : block->size;
 }

@@ -1,13 +1,28 @@
-/* Cache-aligned memory that, once large, changes size without being copied. */
+/* A cache-aligned array that starts as zeros. Once large, it changes size without being copied. */
 #ifndef DQ_BLOCK_H
 #define DQ_BLOCK_H
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #define CACHE_LINE 64
 
-/* As realloc, for a size above 0. A new block has `old` NULL and `old_size` 0. */
-void *dq_block_resize(void *old, size_t old_size, size_t size);
-void dq_block_free(void *block, size_t size);
+/* All zero when it is empty. */
+struct block {
+    void *base;
+    size_t size;
+};
+
+/* Makes it at least `size` bytes, by growing it at least by half. Returns false if it cannot. */
+bool dq_block_grow(struct block *block, uint64_t size);
+/* Frees what lies beyond `size`, or else keeps it. Size 0 cannot fail. */
+void dq_block_shrink(struct block *block, size_t size);
+
+/* Gives back the whole pages between two offsets, which become zeros. Returns how many bytes. */
+size_t dq_block_discard(struct block *block, size_t from, size_t to);
+
+/* The memory that it takes up, if only the first `used` bytes have been touched. */
+size_t dq_block_bytes(const struct block *block, size_t used);
 
 #endif

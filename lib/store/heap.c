@@ -3,60 +3,63 @@
 
 #include "heap.h"
 
-#include "block.h"
-
 /* The top of the tree, which stays in the processor's cache unaided. */
-#define CACHED_NODES 1024
+#define CACHED_LEVELS 9
 /* For the inner steps, and for prefetches: GCC drops calls to a function that does nothing else. */
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
-static const struct node nobody = {DELAYQ_NEVER, NO_SLOT};
-
-static uint64_t sequence_of(const struct slot *slots, uint32_t slot)
+static struct node *nodes_of(const struct heap *heap, uint32_t level)
 {
-    return slot == NO_SLOT ? FREE_SEQUENCE : slots[slot].sequence;
+    return dq_heap_level(heap, level)->base;
+}
+
+static uint64_t rank_of(const struct slot *slots, struct node node)
+{
+    return node.place == 0 ? 0 : slots[node.place - 1].rank;
 }
 
 ALWAYS_INLINE struct node earlier(const struct slot *slots, struct node a, struct node b)
 {
-    if (__builtin_expect(a.deadline == b.deadline, 0))
-        return sequence_of(slots, a.slot) < sequence_of(slots, b.slot) ? a : b;
+    if (__builtin_expect(a.urgency == b.urgency, 0))
+        return (struct node){a.urgency, rank_of(slots, a) > rank_of(slots, b) ? a.place : b.place,
+                             0};
     /* Which is earlier cannot be predicted, so choose without a branch. */
-    uint32_t a_wins = -(uint32_t)(a.deadline < b.deadline);
-    return (struct node){a.deadline < b.deadline ? a.deadline : b.deadline,
-                         (a.slot & a_wins) | (b.slot & ~a_wins)};
+    uint32_t a_wins = -(uint32_t)(a.urgency > b.urgency);
+    return (struct node){a.urgency > b.urgency ? a.urgency : b.urgency,
+                         (a.place & a_wins) | (b.place & ~a_wins), 0};
 }
 
-/* `tied` has a bit for each slot of the group that holds its earliest deadline. */
+/* `tied` has a bit for each slot of the group that has its highest urgency, which may be 0. */
 static uint32_t break_tie(const struct slot *slots, uint32_t first, uint32_t tied)
 {
-    uint32_t winner = NO_SLOT;
-    uint64_t lowest = FREE_SEQUENCE;
+    uint32_t place = 0;
+    uint64_t highest = 0;
     for (; tied != 0; tied &= tied - 1) {
         uint32_t slot = first + (uint32_t)__builtin_ctz(tied);
-        if (slots[slot].sequence < lowest) {
-            lowest = slots[slot].sequence;
-            winner = slot;
+        bool pending = slots[slot].id != 0 && dq_slot_state(slots, slot) == DELAYQ_PENDING;
+        if (pending && slots[slot].rank > highest) {
+            highest = slots[slot].rank;
+            place = slot + 1;
         }
     }
-    return winner;
+    return place;
 }
 
 ALWAYS_INLINE struct node scan(const struct slot *slots, uint32_t group)
 {
     uint32_t first = group * GROUP_SIZE;
     const struct slot *members = &slots[first];
-    int64_t deadline = DELAYQ_NEVER;
+    uint64_t urgency = 0;
 #pragma GCC unroll 16
     for (int i = 0; i < GROUP_SIZE; i++)
-        deadline = members[i].deadline < deadline ? members[i].deadline : deadline;
+        urgency = members[i].urgency > urgency ? members[i].urgency : urgency;
     uint32_t tied = 0;
 #pragma GCC unroll 16
     for (int i = GROUP_SIZE - 1; i >= 0; i--)
-        tied = 2 * tied + (members[i].deadline == deadline);
+        tied = 2 * tied + (members[i].urgency == urgency);
     if (tied & (tied - 1))
-        return (struct node){deadline, break_tie(slots, first, tied)};
-    return (struct node){deadline, first + (uint32_t)__builtin_ctz(tied)};
+        return (struct node){urgency, break_tie(slots, first, tied), 0};
+    return (struct node){urgency, first + (uint32_t)__builtin_ctz(tied) + 1, 0};
 }
 
 ALWAYS_INLINE void prefetch_group(const struct slot *slots, uint32_t group)
@@ -73,113 +76,129 @@ ALWAYS_INLINE void prefetch_group(const struct slot *slots, uint32_t group)
 ALWAYS_INLINE void prefetch_upcoming(const struct heap *heap, const struct slot *slots,
                                      uint32_t group)
 {
-    uint32_t leaf = heap->groups + group;
-    int depth = 31 - __builtin_clz(leaf);
-    uint32_t slot = heap->nodes[leaf >> (depth - 3)].slot;
-    if (slot == NO_SLOT)
+    uint32_t place = nodes_of(heap, heap->height - 3)[group >> (heap->height - 3)].place;
+    if (place == 0)
         return;
-    prefetch_group(slots, slot / GROUP_SIZE);
-    for (uint32_t at = heap->groups + slot / GROUP_SIZE; at >= CACHED_NODES; at /= 2)
-        __builtin_prefetch(&heap->nodes[at]);
+    uint32_t upcoming = (place - 1) / GROUP_SIZE;
+    prefetch_group(slots, upcoming);
+    for (uint32_t level = 0; level + CACHED_LEVELS < heap->height; level++)
+        __builtin_prefetch(&nodes_of(heap, level)[upcoming >> level]);
 }
 
-static void climb(struct heap *heap, const struct slot *slots, uint32_t group)
+/*
+ * Recomputes the parents of the nodes listed in `changed`, and lists in their place the parents
+ * that may have changed. One has not if its other child won before and wins still.
+ */
+static uint32_t repair_parents(const struct slot *slots, const struct node *children,
+                               struct node *parents, uint32_t *changed, uint32_t count)
 {
-    struct node *nodes = heap->nodes;
-    size_t at = (size_t)heap->groups + group;
-    struct node winner = nodes[at];
-    while (at > 1) {
-        winner = earlier(slots, winner, nodes[at ^ 1]);
-        at /= 2;
-        /* Another group's item keeps the node. If that item has moved, its own climb says so. */
-        if (nodes[at].slot == winner.slot && winner.slot / GROUP_SIZE != group)
-            return;
-        nodes[at] = winner;
+    uint32_t kept = 0;
+    uint32_t last_kept = NO_GROUP;
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t at = changed[i];
+        if (at / 2 == last_kept)
+            continue;
+        struct node winner = earlier(slots, children[at], children[at ^ 1]);
+        bool keep = (winner.place != parents[at / 2].place) | (winner.place == children[at].place);
+        parents[at / 2] = winner;
+        changed[kept] = at / 2;
+        kept += keep;
+        last_kept = keep ? at / 2 : last_kept;
     }
+    return kept;
 }
 
+/* A level at a time, so that cache misses overlap, and neighbouring groups share one climb. */
 void dq_heap_repair(struct heap *heap, const struct slot *slots)
 {
-    heap->streak_group = NO_GROUP;
-    /* Every leaf first: a climb reads its neighbour's leaf, which must not still be dirty. */
-    for (uint32_t i = 0; i < heap->dirty_count; i++)
-        heap->leaves[heap->dirty[i]] = scan(slots, heap->dirty[i]);
-    for (uint32_t i = 0; i < heap->dirty_count; i++)
-        climb(heap, slots, heap->dirty[i]);
+    uint32_t changed[DIRTY_LIMIT];
+    uint32_t count = heap->dirty_count;
+    for (uint32_t i = 0, group = heap->first_dirty; i < count; i++) {
+        changed[i] = group;
+        group = heap->leaves[group].next_dirty;
+        heap->leaves[changed[i]] = scan(slots, changed[i]);
+    }
+    for (uint32_t level = 0; count > 0 && level < heap->height; level++) {
+        struct node *parents = level + 1 < heap->height ? nodes_of(heap, level + 1) : &heap->root;
+        count = repair_parents(slots, nodes_of(heap, level), parents, changed, count);
+    }
     heap->dirty_count = 0;
+    heap->streak_group = NO_GROUP;
 }
 
 void dq_heap_mark(struct heap *heap, const struct slot *slots, uint32_t slot)
 {
     uint32_t group = slot / GROUP_SIZE;
+    struct node *leaf = &heap->leaves[group];
+    if (leaf->urgency == DIRTY_URGENCY && leaf->place == 0)
+        return;
     prefetch_group(slots, group);
-    heap->leaves[group] = (struct node){INT64_MIN, NO_SLOT};
-    heap->dirty[heap->dirty_count++] = group;
-    if (heap->dirty_count == DIRTY_LIMIT)
+    *leaf = (struct node){DIRTY_URGENCY, 0, heap->first_dirty};
+    heap->first_dirty = group;
+    if (++heap->dirty_count == DIRTY_LIMIT)
         dq_heap_repair(heap, slots);
 }
 
 /* No other group may be dirty. */
-static int64_t earliest_outside(const struct heap *heap, uint32_t group)
+static struct node earliest_outside(const struct heap *heap, const struct slot *slots,
+                                    uint32_t group)
 {
-    int64_t earliest = DELAYQ_NEVER;
-    for (uint32_t at = heap->groups + group; at > 1; at /= 2)
-        if (heap->nodes[at ^ 1].deadline < earliest)
-            earliest = heap->nodes[at ^ 1].deadline;
+    struct node earliest = {0};
+    for (uint32_t level = 0; level < heap->height; level++, group /= 2)
+        earliest = earlier(slots, earliest, nodes_of(heap, level)[group ^ 1]);
     return earliest;
 }
 
 /* With no early stop to test for, as the group has most likely just lost the head. */
-static struct node climb_to_root(struct heap *heap, const struct slot *slots, uint32_t group,
-                                 struct node winner)
+static struct node climb(struct heap *heap, const struct slot *slots, uint32_t group,
+                         struct node winner)
 {
-    struct node *nodes = heap->nodes;
-    for (size_t at = (size_t)heap->groups + group; at > 1; at /= 2) {
-        nodes[at] = winner;
-        winner = earlier(slots, winner, nodes[at ^ 1]);
+    const struct block *level = dq_heap_level(heap, 0);
+    for (const struct block *end = level + heap->height; level < end; level++, group /= 2) {
+        struct node *nodes = level->base;
+        nodes[group].urgency = winner.urgency;
+        nodes[group].place = winner.place;
+        winner = earlier(slots, winner, nodes[group ^ 1]);
     }
-    nodes[1] = winner;
-    return winner;
+    return heap->root = winner;
 }
 
 struct node dq_heap_find_first(struct heap *heap, const struct slot *slots)
 {
-    if (heap->dirty_count > 1) {
+    if (heap->dirty_count > 1)
         dq_heap_repair(heap, slots);
-        return heap->nodes[1];
-    }
-    uint32_t group = heap->dirty[0];
+    if (heap->dirty_count == 0)
+        return heap->root;
+    uint32_t group = heap->first_dirty;
     struct node winner = scan(slots, group);
-    if (group == heap->streak_group && winner.deadline < heap->streak_limit)
+    if (group == heap->streak_group &&
+        earlier(slots, winner, heap->streak_limit).place == winner.place)
         return winner;
-    struct node head = climb_to_root(heap, slots, group, winner);
+    struct node head = climb(heap, slots, group, winner);
     heap->dirty_count = 0;
-    heap->streak_group = head.slot == winner.slot ? group : NO_GROUP;
+    heap->streak_group = head.place == winner.place ? group : NO_GROUP;
     if (heap->streak_group == group)
-        heap->streak_limit = earliest_outside(heap, group);
-    if (heap->groups >= CACHED_NODES)
+        heap->streak_limit = earliest_outside(heap, slots, group);
+    if (heap->height > CACHED_LEVELS)
         prefetch_upcoming(heap, slots, group);
     return head;
 }
 
-int64_t dq_heap_second(struct heap *heap, const struct slot *slots)
+uint64_t dq_heap_find_second(struct heap *heap, const struct slot *slots)
 {
-    uint32_t head = dq_heap_first(heap, slots).slot;
+    uint32_t head = dq_heap_find_first(heap, slots).place - 1;
     uint32_t group = head / GROUP_SIZE;
-    int64_t second = earliest_outside(heap, group);
+    uint64_t second = earliest_outside(heap, slots, group).urgency;
     for (uint32_t slot = group * GROUP_SIZE; slot < (group + 1) * GROUP_SIZE; slot++)
-        if (slot != head && slots[slot].deadline < second)
-            second = slots[slot].deadline;
+        if (slot != head && slots[slot].urgency > second)
+            second = slots[slot].urgency;
     return second;
 }
 
-void dq_heap_move(struct heap *heap, const struct slot *slots, struct node *nodes, uint32_t groups)
+void dq_heap_set_height(struct heap *heap, uint32_t height)
 {
-    for (uint32_t group = 0; group < groups; group++)
-        nodes[groups + group] = group < heap->groups ? heap->leaves[group] : nobody;
-    for (size_t at = groups - 1; at >= 1; at--)
-        nodes[at] = earlier(slots, nodes[2 * at], nodes[2 * at + 1]);
-    heap->nodes = nodes;
-    heap->leaves = nodes + groups;
-    heap->groups = groups;
+    for (uint32_t level = heap->height; level < height; level++)
+        nodes_of(heap, level)[0] = heap->root;
+    heap->height = height;
+    heap->leaves = height > 0 ? nodes_of(heap, 0) : NULL;
 }

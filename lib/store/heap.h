@@ -1,73 +1,83 @@
 /*
- * Finds the earliest of an array of slots. Each run of GROUP_SIZE slots is an unsorted group, and
- * a tournament tree holds only each group's earliest item, its winner. So most changes to a slot
- * leave the tree alone, and the rest mark a group dirty, to be repaired in a batch.
+ * Finds the earliest of an array of slots. Each GROUP_SIZE slots in a row form an unsorted group,
+ * and a tournament tree holds only each group's earliest item, its winner. So most changes to a
+ * slot leave the tree alone, and the rest mark a group dirty, to be repaired in a batch.
  */
 #ifndef DQ_HEAP_H
 #define DQ_HEAP_H
 
+#include "block.h"
 #include "slot.h"
 
 #define GROUP_SIZE 16
 #define DIRTY_LIMIT 32
 #define NO_GROUP UINT32_MAX
 
-/* {DELAYQ_NEVER, NO_SLOT} where there is no item. */
+/* Its first two fields are zero where there is no item, so fresh pages are an empty tree. */
 struct node {
-    int64_t deadline;
-    uint32_t slot;
+    alignas(16) uint64_t urgency;
+    uint32_t place;      /* The slot plus 1. */
+    uint32_t next_dirty; /* In a dirty leaf. */
 };
 
+/* No change seems to move or beat this, so a dirty group is not marked again. */
+#define DIRTY_URGENCY UINT64_MAX
+
 struct heap {
-    /* The root is nodes[1]. Node n copies the earlier of nodes 2n and 2n + 1. */
-    struct node *nodes;
-    /* nodes + groups. A dirty leaf is {INT64_MIN, NO_SLOT}, so changes need not mark it again. */
+    /*
+     * An array of blocks of nodes, the leaves first. Node n copies the earlier of nodes 2n and
+     * 2n + 1 in the level below. With an array for each level, the tree grows with no rebuild.
+     */
+    struct block levels;
     struct node *leaves;
-    uint32_t groups;
+    struct node root;
+    uint32_t height;
+    uint32_t first_dirty;
     uint32_t dirty_count;
     /*
      * Items that were offered in order come out of one group after another. While only
      * `streak_group` changes, its winner is the head if it is before `streak_limit`, the earliest
-     * deadline outside it, and the tree can wait. A change elsewhere ends the streak.
+     * item outside it, and the tree can wait. A change elsewhere ends the streak.
      */
     uint32_t streak_group;
-    int64_t streak_limit;
-    uint32_t dirty[DIRTY_LIMIT];
+    struct node streak_limit;
 };
 
-static inline size_t dq_heap_bytes(uint32_t groups)
+static inline struct block *dq_heap_level(const struct heap *heap, uint32_t level)
 {
-    return 2 * sizeof(struct node) * groups;
+    return (struct block *)heap->levels.base + level;
 }
 
 /* Whether the slot's group is clean and stands in the tree by this slot. */
 static inline bool dq_heap_is_winner(const struct heap *heap, uint32_t slot)
 {
-    return heap->leaves[slot / GROUP_SIZE].slot == slot;
+    return heap->leaves[slot / GROUP_SIZE].place == slot + 1;
 }
 
-/* Equality counts, as an item at DELAYQ_NEVER does beat an empty group. */
-static inline bool dq_heap_may_win(const struct heap *heap, uint32_t slot, int64_t deadline)
+/*
+ * Whether an item that has just been set may go before one of urgency `other`. It loses a tie,
+ * unless both are 0 and the other is no item at all: so 0 wraps round, and always may.
+ */
+static inline bool dq_may_precede(uint64_t urgency, uint64_t other)
 {
-    return deadline <= heap->leaves[slot / GROUP_SIZE].deadline;
+    return urgency - 1 >= other;
+}
+
+static inline bool dq_heap_may_win(const struct heap *heap, uint32_t slot, uint64_t urgency)
+{
+    return dq_may_precede(urgency, heap->leaves[slot / GROUP_SIZE].urgency);
 }
 
 /* Call it after writing a slot that was the winner, or may win now. */
 void dq_heap_mark(struct heap *heap, const struct slot *slots, uint32_t slot);
 void dq_heap_repair(struct heap *heap, const struct slot *slots);
+
 struct node dq_heap_find_first(struct heap *heap, const struct slot *slots);
+/* The urgency that would come first without the earliest item, which must exist. */
+uint64_t dq_heap_find_second(struct heap *heap, const struct slot *slots);
 
-static inline struct node dq_heap_first(struct heap *heap, const struct slot *slots)
-{
-    if (heap->groups == 0)
-        return (struct node){DELAYQ_NEVER, NO_SLOT};
-    return heap->dirty_count > 0 ? dq_heap_find_first(heap, slots) : heap->nodes[1];
-}
-
-/* The deadline that would come first without the earliest item, which must exist. */
-int64_t dq_heap_second(struct heap *heap, const struct slot *slots);
-
-/* Builds the tree for `groups` in `nodes`. It must be clean, and any group it drops empty. */
-void dq_heap_move(struct heap *heap, const struct slot *slots, struct node *nodes, uint32_t groups);
+/* Call it once the levels' blocks have been resized. Groups that it drops must be clean and empty.
+ */
+void dq_heap_set_height(struct heap *heap, uint32_t height);
 
 #endif

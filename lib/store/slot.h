@@ -1,4 +1,4 @@
-/* Where an item is kept. */
+/* Where an item is kept. A slot that is all zero is free, so fresh pages need no preparing. */
 #ifndef DQ_SLOT_H
 #define DQ_SLOT_H
 
@@ -7,14 +7,49 @@
 #include <stdbool.h>
 
 #define NO_SLOT ((UINT32_C(1) << 29) - 1)
-/* With a deadline of DELAYQ_NEVER, this sorts a free slot after every item. */
-#define FREE_SEQUENCE UINT64_MAX
 
+/*
+ * An id is, from the top: 34 bits of the count of items added, a 1 so that no id is 0, and 29 bits
+ * of slot index.
+ */
+#define ID_COUNT_SHIFT 30
+#define ID_NONZERO (UINT64_C(1) << 29)
+
+/* Of two pending items, the more urgent leaves first, and of equally urgent ones the higher rank.
+ */
 struct slot {
-    alignas(16) int64_t deadline;
-    uint64_t sequence; /* Rises with each offer and reschedule, to break ties. */
+    alignas(16) uint64_t urgency; /* 0 for DELAYQ_NEVER, and in a slot that is free or held. */
+    union {
+        uint64_t rank;         /* While pending. It falls with each offer and reschedule. */
+        int64_t next_deadline; /* While held. */
+    };
+    /*
+     * 0 if it is free, else the item's id XOR its enum delayq_state. A held item's then names
+     * another slot, so the one comparison that finds a pending item does not find it.
+     */
     delayq_id id;
     void *data;
 };
+
+static inline uint64_t dq_urgency(int64_t deadline)
+{
+    return (uint64_t)(deadline ^ DELAYQ_NEVER);
+}
+
+static inline int64_t dq_deadline(uint64_t urgency)
+{
+    return (int64_t)urgency ^ DELAYQ_NEVER;
+}
+
+static inline uint32_t dq_slot_of(delayq_id id)
+{
+    return (uint32_t)id & NO_SLOT;
+}
+
+/* Of a slot that is not free. */
+static inline enum delayq_state dq_slot_state(const struct slot *slots, uint32_t slot)
+{
+    return (enum delayq_state)(dq_slot_of(slots[slot].id) ^ slot);
+}
 
 #endif

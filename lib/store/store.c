@@ -1,134 +1,104 @@
-/* Grows and shrinks the store. */
+/* The store's slower paths: choosing free slots, walking, and asking the tree. */
 #include "../platform.h"
 
 #include "store.h"
 
-#include "block.h"
-
-static uint32_t groups_for(uint32_t slots)
-{
-    return (slots + GROUP_SIZE - 1) / GROUP_SIZE;
-}
-
-static size_t slot_bytes(uint32_t groups)
-{
-    return sizeof(struct slot) * GROUP_SIZE * groups;
-}
+#include "memory.h"
 
 struct store dq_store(uint32_t capacity)
 {
-    return (struct store){.free = NO_SLOT, .capacity = capacity};
+    return (struct store){
+        .capacity = capacity, .head_slot = NO_SLOT, .heap.streak_group = NO_GROUP};
 }
 
-void dq_store_release(struct store *store)
+static void mark_free(struct store *store, uint32_t word, uint64_t bits)
 {
-    dq_block_free(store->slots, slot_bytes(store->heap.groups));
-    dq_block_free(store->heap.nodes, dq_heap_bytes(store->heap.groups));
-    store->slots = NULL;
-    store->opened = 0;
-    store->free = NO_SLOT;
-    store->heap = (struct heap){0};
+    dq_usage_set_word(&store->usage, word, dq_usage_word(&store->usage, word) & ~bits);
 }
 
-/* Changes nothing if it fails. Groups that it drops must be empty. */
-static int resize(struct store *store, uint32_t groups)
+static void give_up_spares(struct store *store)
 {
-    size_t bytes;
-    if (__builtin_mul_overflow(slot_bytes(1), groups, &bytes))
-        return -ENOMEM;
-    struct node *nodes = dq_block_resize(NULL, 0, dq_heap_bytes(groups));
-    if (!nodes)
-        return -ENOMEM;
-    /* A repair reads dirty groups, so it must come before they can be dropped. */
-    dq_heap_repair(&store->heap, store->slots);
-    uint32_t old_groups = store->heap.groups;
-    struct slot *slots = dq_block_resize(store->slots, slot_bytes(old_groups), bytes);
-    if (!slots) {
-        dq_block_free(nodes, dq_heap_bytes(groups));
-        return -ENOMEM;
+    if (store->spares != 0)
+        mark_free(store, store->spare_word, store->spares);
+    store->spares = 0;
+}
+
+/* The spares are in another word. The lower of the two is kept for the next adds. */
+void dq_store_free_distant_slot(struct store *store, uint32_t slot)
+{
+    uint64_t bit = UINT64_C(1) << slot % WORD_BITS;
+    if (slot / WORD_BITS > store->spare_word) {
+        mark_free(store, slot / WORD_BITS, bit);
+    } else {
+        give_up_spares(store);
+        store->spare_word = slot / WORD_BITS;
+        store->spares = bit;
     }
-    store->slots = slots;
-    struct node *old_nodes = store->heap.nodes;
-    dq_heap_move(&store->heap, slots, nodes, groups);
-    dq_block_free(old_nodes, dq_heap_bytes(old_groups));
-    return 0;
+    dq_store_mark_if_winner(store, slot);
 }
 
-static int grow(struct store *store)
+/*
+ * Lowest first. Items that are added in a row then lie in a row, which makes runs and streaks, and
+ * the top of the store empties after a burst.
+ */
+int dq_store_find_free_slot(struct store *store)
 {
-    uint32_t groups = store->heap.groups + store->heap.groups / 2 + 1;
-    uint32_t most = groups_for(store->capacity);
-    return resize(store, groups < most ? groups : most);
-}
-
-/* A slot beyond the capacity stays off the free list, so a full queue has no free slot. */
-static void open_slot(struct store *store, uint32_t slot)
-{
-    if (slot < store->capacity)
-        dq_store_free_slot(store, slot);
-    else
-        store->slots[slot] = (struct slot){DELAYQ_NEVER, FREE_SEQUENCE, NO_SLOT, NULL};
-}
-
-int dq_store_open_group(struct store *store)
-{
-    if (store->opened >= store->capacity)
+    if (store->count == store->capacity)
         return -ENOSPC;
-    if (store->opened == store->heap.groups * GROUP_SIZE && grow(store) < 0)
+    if (store->count == store->opened && dq_memory_open_group(store) < 0)
         return -ENOMEM;
-    for (uint32_t i = GROUP_SIZE; i-- > 0;)
-        open_slot(store, store->opened + i);
-    store->opened += GROUP_SIZE;
+    uint32_t word = dq_usage_first_open(&store->usage, dq_words_for(store->opened));
+    uint32_t end = store->opened < store->capacity ? store->opened : store->capacity;
+    uint32_t usable = end - word * WORD_BITS;
+    uint64_t bits = usable < WORD_BITS ? (UINT64_C(1) << usable) - 1 : UINT64_MAX;
+    store->spare_word = word;
+    store->spares = bits & ~dq_usage_word(&store->usage, word);
+    dq_usage_set_word(&store->usage, word, bits);
+    dq_memory_fill_holes(store, (word + 1) * WORD_BITS);
     return 0;
-}
-
-int dq_store_reserve(struct store *store, size_t count)
-{
-    if (count > store->capacity)
-        return -ENOSPC;
-    uint32_t groups = groups_for((uint32_t)count);
-    return groups > store->heap.groups ? resize(store, groups) : 0;
 }
 
 void dq_store_trim(struct store *store)
 {
-    uint32_t end = store->opened;
-    while (end > 0 && !dq_store_holds_item(store, end - 1))
-        end--;
-    if (end == 0) {
-        dq_store_release(store);
-        return;
-    }
-    uint32_t groups = groups_for(end);
-    /* If this fails, the memory is merely kept. */
-    if (groups < store->heap.groups && resize(store, groups) < 0)
-        return;
-    /* Low slots are reused first, which leaves more for the next trim. */
-    store->opened = groups * GROUP_SIZE;
-    store->free = NO_SLOT;
-    for (uint32_t slot = store->opened; slot-- > 0;)
-        if (!dq_store_holds_item(store, slot))
-            open_slot(store, slot);
-}
-
-/* Draining scrambles the free list. Starting over lets new items fill one group at a time. */
-void dq_store_start_over(struct store *store, uint32_t slot)
-{
-    if (dq_heap_is_winner(&store->heap, slot))
-        dq_heap_mark(&store->heap, store->slots, slot);
-    dq_heap_repair(&store->heap, store->slots);
-    store->opened = 0;
-    store->free = NO_SLOT;
+    give_up_spares(store);
+    dq_memory_trim(store);
 }
 
 uint32_t dq_store_next(const struct store *store, uint32_t slot)
 {
-    while (slot < store->opened && !dq_store_holds_item(store, slot))
+    uint32_t words = dq_words_for(store->opened);
+    while (slot < store->opened) {
+        uint64_t ahead = dq_usage_word(&store->usage, slot / WORD_BITS) >> slot % WORD_BITS;
+        if (ahead == 0) {
+            slot = dq_usage_next_used(&store->usage, slot / WORD_BITS + 1, words) * WORD_BITS;
+            continue;
+        }
+        slot += (uint32_t)__builtin_ctzll(ahead);
+        if (dq_store_slots(store)[slot].id != 0) /* Else it is a spare. */
+            return slot;
         slot++;
-    return slot < store->opened ? slot : NO_SLOT;
+    }
+    return NO_SLOT;
 }
 
-size_t dq_store_bytes(const struct store *store)
+void dq_store_ask_tree_for_head(struct store *store)
 {
-    return slot_bytes(store->heap.groups) + dq_heap_bytes(store->heap.groups);
+    struct node head = dq_heap_find_first(&store->heap, dq_store_slots(store));
+    store->head_urgency = head.urgency;
+    store->head_slot = (head.place - 1) & NO_SLOT;
+}
+
+int64_t dq_store_find_second(struct store *store)
+{
+    if (dq_store_count(store) < 2)
+        return DELAYQ_NEVER;
+    return dq_deadline(dq_heap_find_second(&store->heap, dq_store_slots(store)));
+}
+
+struct store_stats dq_store_stats(const struct store *store)
+{
+    return (struct store_stats){.entered = store->added + store->requeued,
+                                .held = store->held,
+                                .peak = store->peak,
+                                .bytes = dq_memory_bytes(store)};
 }

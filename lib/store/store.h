@@ -3,125 +3,237 @@
 #define DQ_STORE_H
 
 #include "heap.h"
+#include "usage.h"
+
+#include <stdatomic.h>
 
 #define CAPACITY_LIMIT (UINT32_C(1) << 28)
+/* With the highest urgency, this stands for a head that has to be found again. */
+#define UNKNOWN_SLOT UINT32_MAX
 
-/*
- * An id is, from the top: 34 bits of the count of items added, a 1 so that no id is 0, and 29 bits
- * of slot index. A free slot's id field holds the index of the next free slot, which is never its
- * own, so no id can match it.
- */
-#define ID_COUNT_SHIFT 30
-#define ID_NONZERO (UINT64_C(1) << 29)
-
-struct store {
-    struct slot *slots; /* Room for heap.groups groups. An item never changes slot. */
-    uint32_t opened;    /* Slots initialised so far, in whole groups. The rest are untouched. */
-    uint32_t free;      /* A list of the opened, empty slots whose index is below `capacity`. */
-    uint32_t capacity;
-    uint32_t count;
-    uint64_t added;
-    uint64_t sequence;
-    struct heap heap;
+/* The earliest pending item, or {DELAYQ_NEVER, NO_SLOT}. */
+struct head {
+    int64_t deadline;
+    uint32_t slot;
 };
 
+struct store {
+    struct block slots; /* An item never changes slot. */
+    uint32_t opened;    /* Slots that the tree and the bitmap cover, in whole groups. */
+    uint32_t count;     /* Pending and held. */
+    uint32_t peak;
+    /* Free slots that the next adds will use, as bits of one word. The bitmap has them as in use.
+     */
+    uint32_t spare_word;
+    uint64_t spares;
+    uint64_t added;
+    uint64_t
+        sequence; /* How many times a deadline has been set. Its complement is the next rank. */
+    uint64_t head_urgency;
+    uint32_t head_slot;
+    uint32_t capacity;
+    struct heap heap;
+    struct usage usage;
+    /* hold.c */
+    uint32_t held;
+    uint32_t returning; /* Held, with a next deadline before DELAYQ_NEVER. */
+    uint64_t requeued;
+    /* memory.c */
+    uint32_t provided;   /* Slots that have been opened or reserved. */
+    uint32_t first_hole; /* No slot below it is in a page that a trim gave back. */
+    size_t hole_bytes;
+    atomic_bool resizing;
+};
+
+struct store_stats {
+    uint64_t entered; /* Times that an item has become pending. */
+    uint64_t held;
+    uint64_t peak;
+    uint64_t bytes;
+};
+
+/* The store as a whole */
+
 struct store dq_store(uint32_t capacity);
-/* Frees the memory, and forgets any items. */
+/* Frees the memory. The store must not be used again. */
 void dq_store_release(struct store *store);
-
-/* Fills the free list, which must be empty. Fails with -ENOSPC or -ENOMEM. */
-int dq_store_open_group(struct store *store);
 int dq_store_reserve(struct store *store, size_t count);
-/* Call it when the last item has left `slot`. */
-void dq_store_start_over(struct store *store, uint32_t slot);
 void dq_store_trim(struct store *store);
-size_t dq_store_bytes(const struct store *store);
+struct store_stats dq_store_stats(const struct store *store);
 
-static inline bool dq_store_has_free_slot(const struct store *store)
+/* Pending items only. */
+static inline uint32_t dq_store_count(const struct store *store)
 {
-    return store->free != NO_SLOT;
+    return store->count - store->held;
 }
 
-static inline bool dq_store_holds_item(const struct store *store, uint32_t slot)
+static inline uint32_t dq_store_room(const struct store *store)
 {
-    return store->slots[slot].sequence != FREE_SEQUENCE;
+    return store->capacity - store->count;
 }
 
-static inline uint32_t dq_slot_of(delayq_id id)
+static inline uint64_t dq_store_sequence(const struct store *store)
 {
-    return (uint32_t)id & NO_SLOT;
+    return store->sequence;
 }
 
+/* Looking at items */
+
+static inline struct slot *dq_store_slots(const struct store *store)
+{
+    return store->slots.base;
+}
+
+/* Whether `id` is pending, in slot dq_slot_of(id). */
 static inline bool dq_store_has(const struct store *store, delayq_id id)
 {
-    return dq_slot_of(id) < store->opened && store->slots[dq_slot_of(id)].id == id;
+    return dq_slot_of(id) < store->opened && dq_store_slots(store)[dq_slot_of(id)].id == id &&
+           id != 0;
 }
 
 static inline struct delayq_item dq_store_item(const struct store *store, uint32_t slot)
 {
-    const struct slot *from = &store->slots[slot];
-    return (struct delayq_item){.data = from->data, .id = from->id, .deadline = from->deadline};
+    const struct slot *from = &dq_store_slots(store)[slot];
+    return (struct delayq_item){from->data, from->id, dq_deadline(from->urgency)};
 }
 
-static inline uint32_t dq_store_count(const struct store *store)
+/* `sequence` is from dq_store_sequence. */
+static inline bool dq_store_was_set_before(const struct store *store, uint32_t slot,
+                                           uint64_t sequence)
 {
-    return store->count;
+    return dq_store_slots(store)[slot].rank > ~sequence;
 }
 
-static inline uint64_t dq_store_added(const struct store *store)
-{
-    return store->added;
-}
-
-/* The first slot from `slot` on that has an item, or NO_SLOT. */
+/* The first slot from `slot` on whose item is pending or held, or NO_SLOT. */
 uint32_t dq_store_next(const struct store *store, uint32_t slot);
 
-static inline struct node dq_store_find_head(struct store *store)
+void dq_store_ask_tree_for_head(struct store *store);
+
+static inline struct head dq_store_find_head(struct store *store)
 {
-    return dq_heap_first(&store->heap, store->slots);
+    if (store->head_slot == UNKNOWN_SLOT)
+        dq_store_ask_tree_for_head(store);
+    return (struct head){dq_deadline(store->head_urgency), store->head_slot};
 }
 
-/* The deadline that would come first without the head, which must exist. */
-static inline int64_t dq_store_find_second(struct store *store)
+/* The deadline that would come first without the head. */
+int64_t dq_store_find_second(struct store *store);
+
+/* Held items, which keep their slot and id, and are otherwise not pending */
+
+/* An enum delayq_state, or -ENOENT. */
+int dq_store_state(const struct store *store, delayq_id id);
+bool dq_store_is_held(const struct store *store, uint32_t slot);
+/* With its next deadline, or else DELAYQ_NEVER. */
+struct delayq_item dq_store_held_item(const struct store *store, uint32_t slot);
+
+static inline uint32_t dq_store_returning(const struct store *store)
 {
-    return dq_heap_second(&store->heap, store->slots);
+    return store->returning;
 }
+
+void dq_store_hold(struct store *store, uint32_t slot);
+void dq_store_change_hold(struct store *store, uint32_t slot, enum delayq_state state,
+                          int64_t next_deadline);
+/* These two end a hold: the item becomes pending at its next deadline, or leaves. */
+void dq_store_requeue(struct store *store, uint32_t slot);
+void dq_store_drop_held(struct store *store, uint32_t slot);
+
+/* The steps of a change, for the store's own use */
+
+void dq_store_free_distant_slot(struct store *store, uint32_t slot);
+
+static inline void dq_store_forget_head(struct store *store)
+{
+    store->head_urgency = UINT64_MAX;
+    store->head_slot = UNKNOWN_SLOT;
+}
+
+/*
+ * Call it before a pending item leaves or moves. Items that were set one after another for the same
+ * deadline form a run: nothing can come between them, so the next head needs no search.
+ */
+static inline void dq_store_pass_on_head(struct store *store, uint32_t slot)
+{
+    if (slot != store->head_slot)
+        return;
+    const struct slot *head = &dq_store_slots(store)[slot];
+    if (slot + 1 < store->opened && head[1].rank == head->rank - 1 &&
+        head[1].urgency == head->urgency && head->urgency != 0)
+        store->head_slot = slot + 1;
+    else
+        dq_store_forget_head(store);
+}
+
+/* Returns whether its group must be marked. */
+static inline bool dq_store_set_deadline(struct store *store, uint32_t slot, int64_t deadline)
+{
+    uint64_t urgency = dq_urgency(deadline);
+    dq_store_slots(store)[slot].urgency = urgency;
+    dq_store_slots(store)[slot].rank = ~store->sequence++;
+    if (dq_may_precede(urgency, store->head_urgency))
+        dq_store_forget_head(store);
+    return dq_heap_may_win(&store->heap, slot, urgency);
+}
+
+static inline void dq_store_mark(struct store *store, uint32_t slot)
+{
+    dq_heap_mark(&store->heap, dq_store_slots(store), slot);
+}
+
+static inline void dq_store_mark_if_winner(struct store *store, uint32_t slot)
+{
+    if (dq_heap_is_winner(&store->heap, slot))
+        dq_store_mark(store, slot);
+}
+
+/* Changing pending items */
+
+static inline bool dq_store_has_free_slot(const struct store *store)
+{
+    return store->spares != 0;
+}
+
+/* Call it only if the above is false, to make it true. Fails with -ENOSPC or -ENOMEM. */
+int dq_store_find_free_slot(struct store *store);
 
 /* Needs a free slot. `id` may be NULL. */
 static inline void dq_store_add(struct store *store, int64_t deadline, void *data, delayq_id *id)
 {
-    uint32_t slot = store->free;
+    uint32_t slot = store->spare_word * WORD_BITS + (uint32_t)__builtin_ctzll(store->spares);
     delayq_id new_id = store->added++ << ID_COUNT_SHIFT | ID_NONZERO | slot;
-    store->free = (uint32_t)store->slots[slot].id;
-    store->slots[slot] = (struct slot){deadline, store->sequence++, new_id, data};
-    store->count++;
+    store->spares &= store->spares - 1;
+    if (++store->count > store->peak)
+        store->peak = store->count;
+    dq_store_slots(store)[slot].id = new_id;
+    dq_store_slots(store)[slot].data = data;
     if (id)
         *id = new_id;
-    if (dq_heap_may_win(&store->heap, slot, deadline))
-        dq_heap_mark(&store->heap, store->slots, slot);
+    if (dq_store_set_deadline(store, slot, deadline))
+        dq_store_mark(store, slot);
 }
 
 static inline void dq_store_move(struct store *store, uint32_t slot, int64_t deadline)
 {
-    store->slots[slot].deadline = deadline;
-    store->slots[slot].sequence = store->sequence++;
-    if (dq_heap_is_winner(&store->heap, slot) || dq_heap_may_win(&store->heap, slot, deadline))
-        dq_heap_mark(&store->heap, store->slots, slot);
-}
-
-static inline void dq_store_free_slot(struct store *store, uint32_t slot)
-{
-    store->slots[slot] = (struct slot){DELAYQ_NEVER, FREE_SEQUENCE, store->free, NULL};
-    store->free = slot;
+    dq_store_pass_on_head(store, slot);
+    if (dq_store_set_deadline(store, slot, deadline) || dq_heap_is_winner(&store->heap, slot))
+        dq_store_mark(store, slot);
 }
 
 static inline void dq_store_remove(struct store *store, uint32_t slot)
 {
-    dq_store_free_slot(store, slot);
-    if (--store->count == 0 && store->opened > GROUP_SIZE)
-        dq_store_start_over(store, slot);
-    else if (dq_heap_is_winner(&store->heap, slot))
-        dq_heap_mark(&store->heap, store->slots, slot);
+    dq_store_pass_on_head(store, slot);
+    dq_store_slots(store)[slot].urgency = 0;
+    dq_store_slots(store)[slot].id = 0;
+    store->count--;
+    /* The next add can have this slot while it is still in the cache. */
+    if (store->spares != 0 && slot / WORD_BITS != store->spare_word) {
+        dq_store_free_distant_slot(store, slot);
+        return;
+    }
+    store->spare_word = slot / WORD_BITS;
+    store->spares |= UINT64_C(1) << slot % WORD_BITS;
+    dq_store_mark_if_winner(store, slot);
 }
 
 #endif

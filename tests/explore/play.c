@@ -86,7 +86,7 @@ static void watch(int thread, struct step step)
         do {
             struct delayq_item items[MOST_TAKEN];
             count = step.action == WATCH_LOOP
-                        ? dq_poll_before_rearm(ledger.queue, items)
+                        ? delayq_poll(ledger.queue, items, 1)
                         : delayq_poll(ledger.queue, items, (size_t)step.subject);
             if (record_all(thread, items, count) > 0 && step.ms > 0) {
                 thread_sleep(span_of(step));

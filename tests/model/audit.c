@@ -3,72 +3,130 @@
 
 #include "queue/state.h"
 
-static bool is_before(const struct slot *a, const struct slot *b)
+static bool is_pending(const struct store *store, uint32_t slot)
 {
-    return a->deadline < b->deadline || (a->deadline == b->deadline && a->sequence < b->sequence);
+    return slot < store->opened && dq_store_slots(store)[slot].id != 0 &&
+           !dq_store_is_held(store, slot);
 }
 
 static bool are_same(struct node a, struct node b)
 {
-    return a.slot == b.slot && a.deadline == b.deadline;
+    return a.place == b.place && a.urgency == b.urgency;
 }
 
 static struct node better_of(const struct store *store, struct node a, struct node b)
 {
-    if (a.slot == NO_SLOT || b.slot == NO_SLOT)
-        return a.slot == NO_SLOT ? b : a;
-    return is_before(&store->slots[a.slot], &store->slots[b.slot]) ? a : b;
+    if (a.place == 0 || b.place == 0)
+        return a.place == 0 ? b : a;
+    if (a.urgency != b.urgency)
+        return a.urgency > b.urgency ? a : b;
+    const struct slot *slots = dq_store_slots(store);
+    return slots[a.place - 1].rank > slots[b.place - 1].rank ? a : b;
 }
 
 static struct node winner_of(const struct store *store, uint32_t group)
 {
-    struct node best = {DELAYQ_NEVER, NO_SLOT};
+    struct node best = {0};
     for (uint32_t slot = group * GROUP_SIZE; slot < (group + 1) * GROUP_SIZE; slot++)
-        if (slot < store->opened && dq_store_holds_item(store, slot))
-            best = better_of(store, best, (struct node){store->slots[slot].deadline, slot});
+        if (is_pending(store, slot))
+            best = better_of(store, best,
+                             (struct node){dq_store_slots(store)[slot].urgency, slot + 1, 0});
     return best;
 }
 
 static bool is_dirty(const struct heap *heap, uint32_t group)
 {
-    for (uint32_t i = 0; i < heap->dirty_count; i++)
-        if (heap->dirty[i] == group)
+    uint32_t dirty = heap->first_dirty;
+    for (uint32_t i = 0; i < heap->dirty_count; i++, dirty = heap->leaves[dirty].next_dirty)
+        if (dirty == group)
             return true;
     return false;
 }
 
-static const char *audit_heap(const struct store *store)
+static const char *audit_leaves(const struct store *store)
 {
     const struct heap *heap = &store->heap;
+    struct node first = {0};
     if (heap->dirty_count >= DIRTY_LIMIT)
         return "the dirty list has no room left";
-    for (uint32_t group = 0; group < heap->groups; group++) {
-        struct node dirty = {INT64_MIN, NO_SLOT};
-        if (!are_same(heap->leaves[group], is_dirty(heap, group) ? dirty : winner_of(store, group)))
+    for (uint32_t group = 0; group < store->opened / GROUP_SIZE; group++) {
+        struct node winner = winner_of(store, group);
+        struct node dirty = {DIRTY_URGENCY, 0, 0};
+        if (!are_same(heap->leaves[group], is_dirty(heap, group) ? dirty : winner))
             return "a leaf is neither marked dirty nor its group's winner";
+        first = better_of(store, first, winner);
     }
-    for (size_t at = 1; at < heap->groups && heap->dirty_count == 0; at++)
-        if (!are_same(heap->nodes[at],
-                      better_of(store, heap->nodes[2 * at], heap->nodes[2 * at + 1])))
-            return "a node is not the earlier of its children";
+    if (store->head_slot != UNKNOWN_SLOT &&
+        !are_same(first, (struct node){store->head_urgency, (store->head_slot + 1) & NO_SLOT, 0}))
+        return "the remembered head is not the earliest item";
     return NULL;
 }
 
-static const char *audit_store(const struct store *store, size_t pending)
+static const char *audit_tree(const struct store *store)
 {
-    size_t usable = store->opened < store->capacity ? store->opened : store->capacity;
-    size_t free_count = 0;
-    for (uint32_t slot = store->free; slot != NO_SLOT; slot = (uint32_t)store->slots[slot].id)
-        if (slot >= usable || dq_store_holds_item(store, slot) || ++free_count > usable)
-            return "the free list is broken";
-    if (free_count + pending != usable)
-        return "a slot is neither free nor an item's";
-    return audit_heap(store);
+    const struct heap *heap = &store->heap;
+    size_t count = store->opened / GROUP_SIZE;
+    for (uint32_t level = 0; level < heap->height && heap->dirty_count == 0; level++) {
+        const struct node *children = dq_heap_level(heap, level)->base;
+        const struct node *parents =
+            level + 1 < heap->height ? dq_heap_level(heap, level + 1)->base : &heap->root;
+        count = (count + 1) / 2;
+        for (size_t at = 0; at < count; at++)
+            if (!are_same(parents[at], better_of(store, children[2 * at], children[2 * at + 1])))
+                return "a node is not the earlier of its children";
+    }
+    return NULL;
+}
+
+static bool has_bit(uint64_t bits, uint32_t index)
+{
+    return bits >> index % WORD_BITS & 1;
+}
+
+static const char *audit_usage(const struct store *store)
+{
+    const struct summary *lower = store->usage.summaries[0].base;
+    const struct summary *upper = store->usage.summaries[1].base;
+    for (uint32_t word = 0; word * WORD_BITS < store->opened; word++) {
+        uint64_t bits = dq_usage_word(&store->usage, word);
+        uint32_t at = word / WORD_BITS;
+        if (has_bit(lower[at].used, word) != (bits != 0) ||
+            has_bit(lower[at].full, word) != (bits == UINT64_MAX) ||
+            has_bit(upper[at / WORD_BITS].used, at) != (lower[at].used != 0) ||
+            has_bit(upper[at / WORD_BITS].full, at) != (lower[at].full == UINT64_MAX))
+            return "a summary disagrees with the bitmap";
+    }
+    return NULL;
+}
+
+static const char *audit_slots(const struct store *store, size_t pending, size_t held)
+{
+    size_t returning = 0;
+    for (uint32_t slot = 0; slot < store->opened; slot++) {
+        const struct slot *its = &dq_store_slots(store)[slot];
+        bool spare = slot / WORD_BITS == store->spare_word && has_bit(store->spares, slot);
+        bool used = has_bit(dq_usage_word(&store->usage, slot / WORD_BITS), slot);
+        if (used != (its->id != 0) + spare || (used && slot >= store->capacity))
+            return "the bitmap disagrees with the slots";
+        if (is_pending(store, slot)) {
+            pending--;
+        } else if (its->urgency != 0) {
+            return "a slot that is not pending has a deadline";
+        } else if (its->id != 0) {
+            held--;
+            returning += its->next_deadline != DELAYQ_NEVER;
+        }
+    }
+    return pending || held || returning != store->returning ? "the counts are wrong" : NULL;
 }
 
 const char *audit_queue(const delayq *queue, size_t pending, size_t held)
 {
-    return audit_store(&queue->store, pending + held);
+    const struct store *store = &queue->store;
+    const char *failure = audit_slots(store, pending, held);
+    failure = failure ? failure : audit_usage(store);
+    failure = failure ? failure : audit_leaves(store);
+    return failure ? failure : audit_tree(store);
 }
 
 int64_t second_deadline(delayq *queue)
@@ -79,4 +137,5 @@ int64_t second_deadline(delayq *queue)
 void make_ids_wrap_after(delayq *queue, uint64_t offers)
 {
     queue->store.added = UINT64_MAX - offers;
+    queue->store.requeued = offers + 1;
 }

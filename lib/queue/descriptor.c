@@ -1,0 +1,184 @@
+/* The calls for event loops: those that give out the descriptor, and those that answer it. */
+#include "../platform.h"
+
+#include "deliver.h"
+#include "turn.h"
+
+/* One call of delayq_dispatch, on its thread's stack. */
+struct dispatch {
+    struct dispatch *next;
+    pthread_t thread;
+};
+
+/* For a caller that is about to rely on the timer, and so should hear if it cannot be armed. */
+static int settle_and_report(delayq *queue)
+{
+    return dq_is_settled(queue) || dq_in_batch(queue) ? 0 : dq_settle(queue);
+}
+
+static void end_turn(delayq *queue)
+{
+    queue->watchers.in_turn = false;
+    dq_note_change(queue);
+}
+
+static int open_descriptor(delayq *queue)
+{
+    int error = dq_timer_is_open(&queue->timer) ? 0 : dq_timer_open(&queue->timer, &queue->clock);
+    if (error < 0)
+        return error;
+    dq_note_change(queue);
+    error = settle_and_report(queue);
+    return error < 0 ? error : queue->timer.fd;
+}
+
+int delayq_fd(delayq *queue)
+{
+    if (!queue)
+        return -EINVAL;
+    dq_enter(queue);
+    queue->watchers.exposed = true;
+    int result = open_descriptor(queue);
+    dq_leave(queue);
+    return result;
+}
+
+/* The watcher will now wait for the next expiry, so it needs one, even for the same time. */
+static int rearm_for_watcher(delayq *queue, int count)
+{
+    dq_timer_acknowledge(&queue->timer, &queue->clock);
+    dq_note_change(queue);
+    return count != 0 ? count : settle_and_report(queue);
+}
+
+int delayq_poll(delayq *queue, struct delayq_item *items, size_t max)
+{
+    if (!queue || !items || max == 0)
+        return -EINVAL;
+    dq_enter(queue);
+    int count = dq_deliver_due(queue, items, max);
+    if (count < 0 || (size_t)count < max)
+        count = rearm_for_watcher(queue, count);
+    dq_leave(queue);
+    return count;
+}
+
+/* The link to this thread's dispatch, or else the NULL at the end of the list. */
+static struct dispatch **find_own_dispatch(delayq *queue)
+{
+    struct dispatch **link = &queue->watchers.dispatches;
+    while (*link && !pthread_equal((*link)->thread, pthread_self()))
+        link = &(*link)->next;
+    return link;
+}
+
+static struct moment this_moment(delayq *queue)
+{
+    return (struct moment){dq_clock_read(&queue->clock), dq_store_sequence(&queue->store)};
+}
+
+/*
+ * An item that fell due while the loop ran its watches waits for the next turn. What it times out
+ * may have arrived meanwhile, on a descriptor that the loop has not looked at since.
+ */
+static bool may_pass(const delayq *queue, struct head head, struct moment start, struct moment turn)
+{
+    const struct store *store = &queue->store;
+    return head.deadline <= start.time &&
+           dq_store_was_set_before(store, head.slot, start.sequence) &&
+           (head.deadline <= turn.time ||
+            !dq_store_was_set_before(store, head.slot, turn.sequence));
+}
+
+static int pass_due_items(delayq *queue, size_t max, delayq_item_fn *on_due, void *arg)
+{
+    struct moment start = this_moment(queue);
+    struct moment turn = queue->watchers.in_turn ? queue->watchers.turn_start : start;
+    int count = 0;
+    for (; (size_t)count < max && !dq_in_batch(queue); count++) {
+        struct head head = dq_store_find_head(&queue->store);
+        if (!may_pass(queue, head, start, turn))
+            return count == 0 && dq_is_finished(queue, head.deadline) ? -ESHUTDOWN : count;
+        int64_t now = count == 0 ? start.time : dq_clock_read_roughly(&queue->clock);
+        if (head.deadline > now) /* The wall clock has been set back. */
+            break;
+        struct delayq_item item;
+        dq_deliver(queue, head.slot, now, &item);
+        dq_leave(queue);
+        on_due(&item, arg);
+        dq_enter(queue);
+    }
+    return count;
+}
+
+/* While it is listed the timer is lazy, so no system call comes between a deadline and its
+ * callback. */
+static int dispatch(delayq *queue, size_t max, delayq_item_fn *on_due, void *arg)
+{
+    struct dispatch own = {.thread = pthread_self()};
+    struct dispatch **link = find_own_dispatch(queue);
+    if (*link || dq_in_batch(queue))
+        return -EDEADLK;
+    *link = &own;
+    int count = pass_due_items(queue, max, on_due, arg);
+    *find_own_dispatch(queue) = own.next;
+    end_turn(queue);
+    return rearm_for_watcher(queue, count);
+}
+
+int delayq_dispatch(delayq *queue, size_t max, delayq_item_fn *on_due, void *arg)
+{
+    if (!queue || !on_due || max == 0)
+        return -EINVAL;
+    dq_enter(queue);
+    int result = dispatch(queue, max, on_due, arg);
+    dq_leave(queue);
+    return result;
+}
+
+int dq_attach_loop(delayq *queue)
+{
+    dq_enter(queue);
+    end_turn(queue);
+    int result = open_descriptor(queue);
+    queue->watchers.loops += result >= 0;
+    dq_leave(queue);
+    return result;
+}
+
+void dq_detach_loop(delayq *queue)
+{
+    dq_enter(queue);
+    queue->watchers.loops--;
+    dq_leave(queue);
+}
+
+int dq_before_wait(delayq *queue)
+{
+    dq_enter(queue);
+    if (queue->watchers.in_turn)
+        end_turn(queue);
+    int error = settle_and_report(queue);
+    dq_leave(queue);
+    return error;
+}
+
+int dq_begin_turn(delayq *queue)
+{
+    struct watchers *watchers = &queue->watchers;
+    dq_enter(queue);
+    bool finished =
+        queue->closed && dq_is_finished(queue, dq_store_find_head(&queue->store).deadline);
+    watchers->in_turn = !finished && watchers->loops == 1;
+    watchers->turn_start = this_moment(queue);
+    dq_leave(queue);
+    return finished ? -ESHUTDOWN : 0;
+}
+
+uint64_t dq_deadlines_set(delayq *queue)
+{
+    dq_enter(queue);
+    uint64_t count = dq_store_sequence(&queue->store);
+    dq_leave(queue);
+    return count;
+}
