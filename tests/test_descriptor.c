@@ -33,6 +33,23 @@ TEST(the_descriptor_is_made_once_non_blocking_and_close_on_exec)
     assert_false(is_readable(fd, 0));
 }
 
+TEST(it_may_be_descriptor_zero)
+{
+    int input = dup(STDIN_FILENO);
+    close(STDIN_FILENO);
+    errno = EDOM;
+    assert_equal(delayq_fd(queue), 0);
+    assert_equal(delayq_fd(queue), 0);
+    offer_at(0, 1);
+    assert_true(is_readable(0, PATIENCE));
+    REMAKE();
+    assert_equal(fcntl(0, F_GETFD), -1);
+    dup2(input, STDIN_FILENO);
+    REMAKE();
+    assert_equal(fcntl(0, F_GETFD) < 0, input < 0);
+    close(input);
+}
+
 static void ignore_readiness(int fd, uint32_t events, void *arg)
 {
     (void)fd;

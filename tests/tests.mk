@@ -35,6 +35,7 @@ test: $(TESTS) $(DELAYCAT)
 $(BUILD)/tests/test_parse: $(call objects,demo/delaycat/parse.c)
 $(BUILD)/tests/test_delaycat_lateness: $(call objects,demo/delaycat/lateness.c)
 $(BUILD)/tests/test_model: $(call objects,$(MODEL))
+$(BUILD)/tests/test_thrift: $(call objects,tests/support/virtual.c)
 ifeq ($(SCHEDULER),1)
 $(BUILD)/tests/test_interleavings: $(call objects,$(wildcard tests/explore/*.c) tests/support/virtual.c)
 endif

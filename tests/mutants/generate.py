@@ -123,12 +123,21 @@ class Source:
         name = f"{self.path.name} {self.owners[first][0]}: {' '.join(change.split())}"
         return Mutant(name, self.path, self.text.count("\n", 0, start) + 1, start, end, new)
 
+    def other_number(self, at: int, value: int) -> str:
+        before, after = self.words[at - 1], "".join(self.words[at + 1:at + 2])
+        # A bound is moved by the change to its comparison, and {0} only stands for "empty".
+        if value == 0 and (before in ("<", "<=", ">", ">=") or before + after == "{}"):
+            return self.words[at]
+        # Callers test a result for being negative.
+        if value == 0 and before in ("return", "?", ":") and after in (";", ":"):
+            return "-1"
+        return str(0 if value == 1 else value + 1)
+
     def replacement(self, at: int) -> str:
         """What to put for one token: itself, if there is nothing."""
         word, token = self.words[at], self.tokens[at]
         if number := NUMBER.fullmatch(word):
-            value = int(number[1], 0)
-            return str(0 if value == 1 else value + 1)
+            return self.other_number(at, int(number[1], 0))
         if SYSTEM_FLAG.fullmatch(word):
             return "0"
         if re.fullmatch("E[A-Z]+", word) and self.words[at - 1] in ("-", "==", "!="):

@@ -1,0 +1,87 @@
+/* The re-arms and clock readings that calls do without, counted in virtual time. */
+#include "support/check.h"
+#include "support/virtual.h"
+
+static int readings;
+
+static void count_reading(bool reads_clock)
+{
+    readings += reads_clock;
+}
+
+/* Returns the time. */
+static int64_t start(struct delayq_options options)
+{
+    virtual_reset();
+    remake_queue(options);
+    assert_true(delayq_fd(queue) >= 0);
+    kernel.before_call = count_reading;
+    readings = 0;
+    return virtual_now(CLOCK_MONOTONIC);
+}
+
+#define START(...) start((struct delayq_options){.reserved = {0}, __VA_ARGS__})
+
+TEST(a_timer_that_has_just_fired_is_left_alone_while_the_head_is_due)
+{
+    int64_t now = START();
+    offer_at(now + 10, 2);
+    virtual_move(10);
+    assert_ok(delayq_offer(queue, -5, data_of(1), NULL));
+    assert_equal(poll_one(), 1);
+    assert_true(kernel.readable);
+    assert_equal(stats().rearms, 1);
+}
+
+TEST(a_lazy_timer_moves_earlier_exactly_32_times_and_then_halfway_to_now)
+{
+    int64_t now = START(.flags = DELAYQ_LAZY_REARM);
+    for (int64_t head = now + 1032; head > now + 1000; head--) {
+        offer_at(head, 1);
+        assert_equal(kernel.expiry, head);
+    }
+    offer_at(now + 1000, 1);
+    assert_equal(kernel.expiry, now + 500);
+
+    virtual_move(500);
+    assert_equal(poll_one(), 0);
+    for (int64_t head = now + 999; head > now + 967; head--) {
+        offer_at(head, 1);
+        assert_equal(kernel.expiry, head);
+    }
+}
+
+TEST(slack_rounds_up_from_the_first_nanosecond)
+{
+    START(.clock = DELAYQ_CLOCK_MANUAL, .slack = 10);
+    offer_at(1, 1);
+    advance(9);
+    assert_false(kernel.readable);
+    advance(1);
+    assert_true(kernel.readable);
+}
+
+TEST(a_take_with_no_timeout_or_no_limit_reads_no_clock_for_it)
+{
+    START(.clock = DELAYQ_CLOCK_MANUAL);
+    struct delayq_item item;
+    offer_at(0, 1);
+    assert_ok(delayq_take(queue, &item));
+    assert_equal(delayq_take_many(queue, &item, 1, 0, NULL), -ETIMEDOUT);
+    delayq_lock(queue);
+    assert_equal(delayq_take(queue, &item), -EDEADLK);
+    delayq_unlock(queue);
+    assert_equal(readings, 0);
+}
+
+TEST_TWICE(a_change_behind_the_head_reads_no_clock_and_does_not_rearm, locked, single_thread)
+{
+    int64_t now = START(.flags = variant == 2 ? DELAYQ_SINGLE_THREAD : 0);
+    offer_at(now + 10, 1);
+    readings = 0;
+    delayq_id id = offer_at(now + 10, 2);
+    assert_ok(delayq_reschedule_at(queue, id, now + 20));
+    assert_ok(delayq_remove(queue, id, NULL));
+    assert_equal(readings, 0);
+    assert_equal(stats().rearms, 1);
+}
