@@ -44,11 +44,8 @@ static void on_own_epoll(int unused)
     (void)unused;
     int epoll = epoll_on(delayq_fd(queue));
     for (int taken = 0; taken >= 0;) {
-        struct delayq_item items[64];
         MUST(epoll_wait(epoll, &(struct epoll_event){0}, 1, -1) == 1);
-        taken = delayq_poll(queue, items, COUNT_OF(items));
-        for (int i = 0; i < taken; i++)
-            arrive(&items[i], NULL);
+        taken = delayq_dispatch(queue, 1024, arrive, NULL);
     }
 }
 

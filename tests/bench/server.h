@@ -70,7 +70,7 @@ static inline void postpone(struct server *server, const struct connection *conn
 
 static inline void answer_queue(struct server *server)
 {
-    MUST(delayq_poll(server->queue, &(struct delayq_item){0}, 1) == 0);
+    MUST(delayq_dispatch(server->queue, 1024, on_timeout, NULL) == 0);
 }
 
 #endif

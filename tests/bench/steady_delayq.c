@@ -36,7 +36,10 @@ static void turn(void)
 {
     now = delayq_now(queue);
     on_traffic();
-    poll_all();
+    if (progress.cell.polls)
+        poll_all();
+    else
+        MUST(delayq_dispatch(queue, 1024, on_due, NULL) >= 0);
 }
 
 struct outcome steady_delayq(const struct steady_cell *cell)

@@ -47,6 +47,37 @@ static void bytes(int count)
     measure_bytes(count, 0);
 }
 
+static void bytes_held(int count)
+{
+    measure_bytes(count, DELAYQ_HOLD);
+}
+
+/* Takes `count` items, from a thread-safe queue that is refilled with a thousand at a time. */
+static int64_t time_takes(int count, uint32_t flags)
+{
+    queue = new_queue(flags);
+    int64_t spent = 0;
+    for (int taken = 0; taken < count; taken += STEADY_ITEMS) {
+        for (int i = 0; i < STEADY_ITEMS; i++)
+            MUST(delayq_offer_at(queue, taken + i, NULL, NULL) == 0);
+        int64_t begin = read_clock(CLOCK_THREAD_CPUTIME_ID);
+        for (int i = 0; i < STEADY_ITEMS; i++) {
+            struct delayq_item item;
+            MUST(delayq_take(queue, &item) == 0);
+            MUST(!flags || delayq_done(queue, item.id) == 0);
+        }
+        spent += read_clock(CLOCK_THREAD_CPUTIME_ID) - begin;
+    }
+    delayq_destroy(queue);
+    return spent;
+}
+
+static void hold(int count)
+{
+    print_time("plain", time_takes(count, 0));
+    print_time("held", time_takes(count, DELAYQ_HOLD));
+}
+
 /*
  * Prints the longest of `calls` calls. Interrupts and the hypervisor lengthen calls too, but not
  * the same one in every repeat, so "filtered" counts each call at its shortest.
@@ -225,6 +256,8 @@ int main(int argc, char **argv)
         void (*run)(int count);
     } scenarios[] = {
         {"bytes", bytes},
+        {"bytes-held", bytes_held},
+        {"hold", hold},
         {"growth", growth},
         {"array", fill_array},
         {"changes", changes},

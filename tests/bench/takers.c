@@ -219,7 +219,7 @@ static void calls(void)
 static void priority(void)
 {
     if (!baseline)
-        queue = new_queue(1 << 3);
+        queue = new_queue(DELAYQ_PRIO_INHERIT);
     pin_to_core(0);
     start_thread(call_singly, queue);
     start_threads(BUSY_THREADS, keep_busy, NULL);

@@ -41,7 +41,7 @@ def middle(rounds: Iterable[Sample], name: str) -> float:
 
 def ratio(rounds: Iterable[Sample], over: str, under: str) -> float:
     """The median of each round's own ratio, over the rounds that ran both."""
-    return median(one[over] / one[under] for one in rounds if over in one and under in one)
+    return median(one.get(over, math.nan) / one.get(under, math.nan) for one in rounds)
 
 
 def figure(value: float, decimals: int = 2, unit: str = "") -> str:

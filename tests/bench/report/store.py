@@ -1,6 +1,6 @@
 """The section on size: pauses, memory, and what is left after a burst."""
 
-from measure import duration, figure, middle, progress, run, table
+from measure import duration, figure, middle, progress, ratio, run, table
 
 MANY = 10_000_000
 
@@ -22,6 +22,8 @@ def memory() -> list[tuple[str, str]]:
     idle, plain = run("./idle"), run("./store", "bytes", MANY)
     return [
         ("Resident bytes an item, at 10 million", figure(plain["bytes"], 1)),
+        ("The same, with every item held (`DELAYQ_HOLD`)",
+         figure(run("./store", "bytes-held", MANY)["bytes"], 1)),
         ("Bytes in an empty queue that has been used", figure(idle["bytes"], 0)),
         ("Wake-ups and CPU in 3 s, with four takers, two loops and nothing due",
          f"{idle['wakeups']:.0f} and {idle['cpu']:.0f} ns"),
@@ -42,7 +44,9 @@ def after_burst() -> list[tuple[str, str]]:
 
 def extra_calls() -> list[tuple[str, str]]:
     reserve = [run("./store", "reserve", 400_000) for _ in range(3)]
+    hold = [run("./store", "hold", 1_000_000) for _ in range(7)]
     return [
+        ("A take and `delayq_done`, over a plain take", figure(ratio(hold, "held", "plain"))),
         ("400,000 offers, each after `delayq_reserve(size + 1)`; with no reserve",
          f"{duration(middle(reserve, 'reserving'))}; {duration(middle(reserve, 'plain'))}"),
     ]

@@ -11,7 +11,7 @@ CONSUMERS = {
     "take-1": "One taker",
     "take-4": "Four takers",
     "take-4-spin": "Four takers, `spin` of 250 µs",
-    "own-epoll": "Your own epoll",
+    "own-epoll": "Your own epoll, `delayq_dispatch`",
     "loop-epoll": "`delayq_loop` on epoll",
     "loop-io_uring": "`delayq_loop` on io_uring",
 }
