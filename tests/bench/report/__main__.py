@@ -6,6 +6,7 @@ FOLDER holds the programs, and receives the chart. Progress goes to standard err
 
 import os
 import platform
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -47,10 +48,17 @@ def main() -> None:
         sys.exit("The sections are: " + " ".join(SECTIONS))
     os.chdir(sys.argv[1])
     describe_machine()
+    failed = []
     for name in wanted:
         begin = time.monotonic()
-        SECTIONS[name]()
+        try:
+            SECTIONS[name]()
+        except subprocess.SubprocessError as error:
+            progress(str(error))
+            failed.append(name)
         progress(f"{name} took {time.monotonic() - begin:.0f} s")
+    if failed:
+        sys.exit("These sections failed: " + " ".join(failed))
 
 
 main()

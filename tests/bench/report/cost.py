@@ -77,5 +77,5 @@ def cost() -> None:
 
 def guards() -> None:
     columns = {"× libev": ("delayq", "libev")}
-    cells = run_cells("cost", "equal descending descending-future hold cache", columns, 3)
+    cells = run_cells("cost", "equal descending descending-future hold cache", columns, 5)
     print_cells("guards", cells, columns, mean=False)

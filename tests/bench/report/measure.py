@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 Sample = dict[str, float]
 
 UNAVAILABLE = 77
+PATIENCE = 300
 
 
 def progress(words: str) -> None:
@@ -18,9 +19,10 @@ def progress(words: str) -> None:
 
 def run(*command: object) -> Sample:
     """Reads a program's "name value" lines. It may stop at something that is not available."""
-    done = subprocess.run([str(word) for word in command], stdout=subprocess.PIPE, text=True)
-    if done.returncode not in (0, UNAVAILABLE):
-        sys.exit(f"{' '.join(done.args)} ended with status {done.returncode}")
+    done = subprocess.run([str(word) for word in command], stdout=subprocess.PIPE, text=True,
+                          timeout=PATIENCE)
+    if done.returncode != UNAVAILABLE:
+        done.check_returncode()
     values = {line.split()[0]: float(line.split()[1]) for line in done.stdout.splitlines()}
     return defaultdict(lambda: math.nan, values) if done.returncode else values
 
