@@ -43,7 +43,14 @@ TEST(a_null_queue_is_refused)
         delayq_create(NULL, NULL),
         delayq_offer(NULL, 0, NULL, NULL),
         delayq_offer_at(NULL, 0, NULL, NULL),
+        delayq_put(NULL, 0, NULL, NULL, 0, NULL),
+        delayq_put_at(NULL, 0, NULL, NULL, 0, NULL),
         delayq_repeat(NULL, &item, 1, NULL),
+        delayq_hasten(NULL, 1, 0),
+        delayq_hasten_at(NULL, 1, 0),
+        delayq_dispatch(NULL, 1, must_not_be_called, NULL),
+        delayq_done(NULL, 1),
+        delayq_cancel(NULL, 1, NULL, 0, NULL),
         delayq_reschedule(NULL, 1, 0),
         delayq_reschedule_at(NULL, 1, 0),
         delayq_remove(NULL, 1, NULL),
@@ -64,6 +71,9 @@ TEST(a_null_queue_is_refused)
     delayq_foreach(NULL, must_not_be_called, NULL);
     delayq_interrupt(NULL, &token);
     delayq_get_stats(NULL, &untouched);
+    uint64_t counts[DELAYQ_LATENESS_BUCKETS] = {9};
+    delayq_get_lateness(NULL, counts);
+    assert_equal(counts[0], 9);
     delayq_lock(NULL);
     delayq_unlock(NULL);
     delayq_trim(NULL);
@@ -81,6 +91,10 @@ TEST(other_bad_arguments_are_refused_and_change_nothing)
         delayq_repeat(queue, NULL, 1, NULL),
         delayq_repeat(queue, &item, 0, NULL),
         delayq_repeat(queue, &item, -1, NULL),
+        delayq_put(queue, 0, NULL, NULL, -1, NULL),
+        delayq_put_at(queue, 0, NULL, NULL, -1, NULL),
+        delayq_dispatch(queue, 0, must_not_be_called, NULL),
+        delayq_dispatch(queue, 1, NULL, NULL),
         delayq_take(queue, NULL),
         delayq_take_many(queue, &item, 0, 0, NULL),
         delayq_take_many(queue, &item, 1, -1, NULL),
@@ -95,6 +109,7 @@ TEST(other_bad_arguments_are_refused_and_change_nothing)
     delayq_foreach(queue, NULL, NULL);
     delayq_interrupt(queue, NULL);
     delayq_get_stats(queue, NULL);
+    delayq_get_lateness(queue, NULL);
     delayq_unlock(queue);
     assert_equal(delayq_now(queue), 0);
     assert_delivers(1);
@@ -185,7 +200,15 @@ TEST_TWICE(a_child_can_destroy_an_inherited_queue, unlocked, locked)
     assert_delivers(1);
 }
 
-TEST(the_version_is_the_one_built)
+#if DELAYQ_VERSION_MAJOR * 10000 + DELAYQ_VERSION_MINOR * 100 + DELAYQ_VERSION_PATCH < 10100
+#error "The preprocessor must be able to test the version."
+#endif
+
+TEST(the_version_is_the_headers_and_the_one_built)
 {
+    char version[40];
+    snprintf(version, sizeof(version), "%d.%d.%d", DELAYQ_VERSION_MAJOR, DELAYQ_VERSION_MINOR,
+             DELAYQ_VERSION_PATCH);
+    assert_string_equal(delayq_version(), version);
     assert_string_equal(delayq_version(), DELAYQ_VERSION);
 }

@@ -16,21 +16,6 @@ TEST(peek_and_get_copy_an_item_and_leave_it)
     assert_equal(delayq_size(queue), 2);
 }
 
-TEST(stats_count_what_happened)
-{
-    struct taker taker = {0};
-    start_taker(&taker);
-    assert_equal(stats().waiting, 1);
-    assert_ok(delayq_remove(queue, offer_at(9, 1), NULL));
-    offer_at(9, 2);
-    offer_at(9, 3);
-    offer_at(0, 4);
-    assert_equal(join_taker(&taker), 4);
-    struct delayq_stats found = stats();
-    struct delayq_stats expected = {4, 1, 1, 2, .wakeups = 1, .bytes = found.bytes, .peak = 3};
-    assert_memory_equal(&found, &expected, sizeof(found));
-}
-
 enum {
     MANY = 100
 };

@@ -36,6 +36,7 @@ $(BUILD)/tests/test_parse: $(call objects,demo/delaycat/parse.c)
 $(BUILD)/tests/test_delaycat_lateness: $(call objects,demo/delaycat/lateness.c)
 $(BUILD)/tests/test_model: $(call objects,$(MODEL))
 $(BUILD)/tests/test_thrift: $(call objects,tests/support/virtual.c)
+$(BUILD)/tests/test_memory: $(call objects,tests/support/faults.c)
 ifeq ($(SCHEDULER),1)
 $(BUILD)/tests/test_interleavings: $(call objects,$(wildcard tests/explore/*.c) tests/support/virtual.c)
 endif
