@@ -5,6 +5,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The first byte of an input says how much its workloads may do. Any other value allows none. */
+enum {
+    SMALL_WORKLOADS = 1,
+    LARGE_WORKLOADS = 2,
+};
+
 /* Any bytes spell out options and calls. Returns the first expectation that failed, or NULL. */
 const char *run_against_model(const uint8_t *bytes, size_t size);
 

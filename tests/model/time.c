@@ -1,0 +1,68 @@
+/* The steps that move the clock and read the descriptor, and how the timer should be set. */
+#include "run.h"
+
+#include "support/virtual.h"
+
+static bool is_manual(void)
+{
+    return run.options.clock == DELAYQ_CLOCK_MANUAL;
+}
+
+int64_t now(void)
+{
+    static const clockid_t ids[] = {CLOCK_MONOTONIC, CLOCK_BOOTTIME, CLOCK_REALTIME};
+    return is_manual() ? run.manual_now : virtual_now(ids[run.options.clock]);
+}
+
+/* A clock is never negative, so only the top can overflow. */
+int64_t after(int64_t delay)
+{
+    return delay > INT64_MAX - now() ? INT64_MAX : now() + delay;
+}
+
+void let_pass(int64_t span)
+{
+    if (!is_manual()) {
+        virtual_move(span);
+        return;
+    }
+    EXPECT(delayq_advance(run.queue, span) == 0);
+    run.manual_now = after(span) == DELAYQ_NEVER ? DELAYQ_NEVER - 1 : after(span);
+}
+
+void pass_time(void)
+{
+    int64_t delay = next_delay();
+    if (delay >= 0 && (is_manual() || delay <= DELAYQ_SEC(1))) {
+        let_pass(delay < 256 && !is_manual() ? delay % 32 : delay);
+    } else if (delay < 0 && delay >= -20 && run.options.clock == DELAYQ_CLOCK_REALTIME) {
+        virtual_step(delay * 10);
+        run.readiness_is_stale = true;
+    } else {
+        EXPECT(delayq_advance(run.queue, delay) == -EINVAL);
+    }
+}
+
+void read_descriptor(void)
+{
+    EXPECT(delayq_fd(run.queue) >= 0);
+    if (kernel.readable)
+        run.readiness_is_stale = true;
+    kernel.readable = false;
+}
+
+void check_timer(void)
+{
+    if (!kernel.timer_exists || run.depth > 0 || run.dispatching || run.readiness_is_stale)
+        return;
+    int64_t wake = is_finished() ? 0 : on_grid(list_deadline(0), run.options.slack);
+    if (sizeof(time_t) < sizeof(int64_t) && wake > DELAYQ_SEC(INT32_MAX) && wake != DELAYQ_NEVER &&
+        !is_manual())
+        wake = DELAYQ_SEC(INT32_MAX);
+    if (wake <= now())
+        EXPECT(kernel.readable);
+    else if (has_flag(DELAYQ_LAZY_REARM))
+        EXPECT(is_manual() || kernel.readable || kernel.expiry <= wake);
+    else
+        EXPECT(!kernel.readable && kernel.expiry == (is_manual() ? DELAYQ_NEVER : wake));
+}
