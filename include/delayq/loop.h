@@ -16,6 +16,11 @@ extern "C" {
 
 typedef struct delayq_loop delayq_loop;
 
+/*
+ * With io_uring the kernel may interrupt the loop's thread, also just after delayq_loop_destroy, so
+ * that its own epoll_wait, or a recv with a timeout, fails with EINTR though no signal came. A
+ * seccomp filter that kills on io_uring's calls also kills AUTO. To avoid both, name epoll.
+ */
 enum delayq_backend {
     DELAYQ_BACKEND_AUTO, /* io_uring where the kernel allows it, else epoll. */
     DELAYQ_BACKEND_URING,
@@ -26,9 +31,9 @@ enum delayq_backend {
 typedef void delayq_ready_fn(int fd, uint32_t events, void *arg);
 
 /*
- * The loop takes due items one at a time and passes each to `on_due`, with no lock held: an item
- * that a callback removes is never delivered. The queue must outlive the loop. A backend that is
- * named and not available fails with the kernel's error, or -ENOSYS if it was not built in.
+ * The loop passes due items to `on_due` as delayq_dispatch does: one at a time, with no lock held.
+ * An item that a callback removes is never delivered. The queue must outlive the loop. A backend
+ * that is named and not available fails with the kernel's error, or -ENOSYS if it was not built in.
  */
 int delayq_loop_create(delayq_loop **loop, delayq *queue, enum delayq_backend backend,
                        delayq_item_fn *on_due, void *arg);
@@ -46,10 +51,11 @@ int delayq_loop_watch(delayq_loop *loop, int fd, uint32_t events, delayq_ready_f
 int delayq_loop_unwatch(delayq_loop *loop, int fd);
 
 /*
- * One turn: waits up to `timeout` (as in delayq_take_many; a signal may end it sooner), then
- * returns how many callbacks it ran. Neither items nor descriptors can starve the other. Fails
- * with -ESHUTDOWN once the queue is finished, even if descriptors are ready, and with -EDEADLK
- * in a callback. Do not call it inside delayq_lock.
+ * One turn: waits up to `timeout` (as in delayq_take_many; a signal may end it sooner), calls the
+ * ready watches, then delivers due items, and returns how many callbacks it ran. So a reply is read
+ * before its timeout fires, and neither items nor descriptors can starve the other. Fails with
+ * -ESHUTDOWN once the queue is finished, even if descriptors are ready, and with -EDEADLK in a
+ * callback. Do not call it inside delayq_lock.
  */
 int delayq_loop_step(delayq_loop *loop, int64_t timeout);
 

@@ -39,8 +39,8 @@ struct backend {
     int (*change)(struct backend *backend, watch_tag tag, uint32_t events);
     int (*remove)(struct backend *backend, watch_tag tag);
     /*
-     * Returns how many hints it found, at most one for each watch, or -ETIMEDOUT if the time ran
-     * out or a signal came. `timeout` is at most LONGEST_WAIT, or is DELAYQ_NEVER.
+     * Returns how many hints it found, at most one for each watch, or -EINTR if a signal came. It
+     * may find none before `timeout`, which is at most LONGEST_WAIT, or is DELAYQ_NEVER.
      */
     int (*wait)(struct backend *backend, int64_t timeout);
     /* One of the last wait's hints. The calls above it leave them in place. */

@@ -101,9 +101,7 @@ static int wait_for_hints(struct backend *backend, int64_t timeout)
     if (timeout != DELAYQ_NEVER)
         milliseconds = (int)((timeout + DELAYQ_MS(1) - 1) / DELAYQ_MS(1));
     int count = epoll_wait(epoll->fd, epoll->found.rows, epoll->found.size, milliseconds);
-    if (count > 0)
-        return count;
-    return count == 0 || errno == EINTR ? -ETIMEDOUT : -errno;
+    return count < 0 ? -errno : count;
 }
 
 static struct hint get_hint(const struct backend *backend, int index)

@@ -12,7 +12,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define ITEMS_PER_TURN 64
+/* A turn's budget of items. Descriptors wait for that many, so it grows only with their work. */
+#define ITEMS_PER_TURN 1024
+#define ITEMS_PER_WATCH 16
 
 struct watch {
     watch_tag tag; /* 0 if the descriptor is not watched. */
@@ -33,6 +35,7 @@ struct delayq_loop {
     atomic_uint stops_unread; /* Calls of delayq_loop_stop whose write has not been read. */
     bool stop_pending;        /* Read, and not yet answered by a return from delayq_loop_run. */
     bool turning;
+    bool attached; /* To the queue. */
 };
 
 /*
@@ -85,9 +88,11 @@ static int set_up(delayq_loop *loop, enum delayq_backend kind)
         error = add_watch(loop, loop->stop_fd, (struct watch){.events = POLLIN}, false);
     if (error < 0)
         return error;
-    int timer_fd = delayq_fd(loop->queue);
-    return timer_fd < 0 ? timer_fd
-                        : add_watch(loop, timer_fd, (struct watch){.events = POLLIN}, false);
+    int timer_fd = dq_attach_loop(loop->queue);
+    if (timer_fd < 0)
+        return timer_fd;
+    loop->attached = true;
+    return add_watch(loop, timer_fd, (struct watch){.events = POLLIN}, false);
 }
 
 int delayq_loop_create(delayq_loop **loop, delayq *queue, enum delayq_backend backend,
@@ -112,8 +117,11 @@ void delayq_loop_destroy(delayq_loop *loop)
 {
     if (!loop)
         return;
+    bool inherited = loop->backend && is_inherited(loop);
     if (loop->backend)
-        loop->backend->close(loop->backend, is_inherited(loop));
+        loop->backend->close(loop->backend, inherited);
+    if (loop->attached && !inherited)
+        dq_detach_loop(loop->queue);
     if (loop->stop_fd >= 0)
         close(loop->stop_fd);
     free(loop->watches.rows);
@@ -161,12 +169,6 @@ int delayq_loop_unwatch(delayq_loop *loop, int fd)
     return error;
 }
 
-/* Goes by the clock, whether or not the timer was seen to be readable. */
-static int run_items(delayq_loop *loop)
-{
-    return delayq_dispatch(loop->queue, ITEMS_PER_TURN, loop->on_due, loop->arg);
-}
-
 static int run_watches(delayq_loop *loop, int hint_count)
 {
     int ran = 0;
@@ -183,6 +185,22 @@ static int run_watches(delayq_loop *loop, int hint_count)
         }
     }
     return ran;
+}
+
+/* Watches come first, so that a reply can remove its timeout. */
+static int run_callbacks(delayq_loop *loop, int hint_count)
+{
+    int error = dq_begin_turn(loop->queue);
+    if (error < 0)
+        return error;
+    uint64_t set_before = dq_deadlines_set(loop->queue);
+    int watches = run_watches(loop, hint_count);
+    uint64_t budget = ITEMS_PER_TURN + ITEMS_PER_WATCH * (uint64_t)watches +
+                      (dq_deadlines_set(loop->queue) - set_before);
+    size_t most = (size_t)dq_min((int64_t)budget, INT_MAX - watches);
+    int items = delayq_dispatch(loop->queue, most, loop->on_due, loop->arg);
+    /* An error will still be there on the next turn. */
+    return items < 0 && watches > 0 ? watches : watches + items;
 }
 
 /*
@@ -207,15 +225,12 @@ static int turn(delayq_loop *loop, int64_t timeout)
 {
     int64_t end = dq_timeout_end(timeout);
     for (;;) {
-        /* This fails if the timer could not be armed, and so would not end the wait. */
-        int woken = delayq_fd(loop->queue);
-        if (woken >= 0)
-            woken = loop->backend->wait(loop->backend, timeout);
-        int ran = woken < 0 && woken != -ETIMEDOUT ? woken : run_items(loop);
-        if (ran >= 0)
-            ran += run_watches(loop, woken);
+        int found = dq_before_wait(loop->queue);
+        if (found == 0)
+            found = loop->backend->wait(loop->backend, timeout);
+        int ran = found < 0 ? found : run_callbacks(loop, found);
         int stopped = read_stops(loop);
-        if (ran != 0 || stopped != 0 || woken == -ETIMEDOUT)
+        if (ran != 0 || stopped != 0)
             return ran == 0 && stopped < 0 ? stopped : ran;
         /* Woken for nothing: by a lazy timer, say, or for an item that a taker got first. */
         if (end != DELAYQ_NEVER)
@@ -234,7 +249,8 @@ int delayq_loop_step(delayq_loop *loop, int64_t timeout)
     loop->turning = true;
     int result = turn(loop, timeout == DELAYQ_NEVER ? timeout : dq_min(timeout, LONGEST_WAIT));
     loop->turning = false;
-    return result;
+    /* A signal ends the turn before any item, as its handler may have outlasted a reply. */
+    return result == -EINTR ? 0 : result;
 }
 
 int delayq_loop_run(delayq_loop *loop)

@@ -90,7 +90,7 @@ int dq_ring_cancel(struct io_uring *ring, watch_tag tag)
     return 0;
 }
 
-/* EBUSY asks for completions to be reaped, which the next turn does. */
+/* EBUSY asks for completions to be reaped, which every turn does. */
 static int unless_transient(int result)
 {
     return result >= 0 || result == -EBUSY || result == -EINTR ? 0 : result;
@@ -109,7 +109,7 @@ int dq_ring_sleep(struct io_uring *ring, int64_t timeout)
     struct __kernel_timespec span = {timeout / DELAYQ_SEC(1), timeout % DELAYQ_SEC(1)};
     struct io_uring_cqe *first;
     int result = io_uring_wait_cqe_timeout(ring, &first, timeout == DELAYQ_NEVER ? NULL : &span);
-    return result == -ETIME || result == -EINTR ? -ETIMEDOUT : unless_transient(result);
+    return result == -ETIME || result == -EBUSY ? 0 : result;
 }
 
 static bool has_overflowed(const struct io_uring *ring)

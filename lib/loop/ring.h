@@ -19,7 +19,7 @@ int dq_ring_cancel(struct io_uring *ring, watch_tag tag);
 /* Requests that the kernel does not take stay queued. */
 int dq_ring_submit(struct io_uring *ring);
 
-/* Sleeps until there may be a completion. Fails with -ETIMEDOUT on `timeout` or a signal. */
+/* Sleeps until there may be a completion, or for `timeout`. Fails with -EINTR if a signal came. */
 int dq_ring_sleep(struct io_uring *ring, int64_t timeout);
 
 /*
