@@ -38,6 +38,153 @@ TEST(the_queue_survives_every_failure)
     fail_each_call_in_turn(grow_shrink_and_drain, 0);
 }
 
+static int next_number;
+
+static void expect_next(const struct delayq_item *item, void *arg)
+{
+    (void)arg;
+    assert_equal(number_of(item), next_number++);
+}
+
+/* The survivors make trim give back pages from the middle, which later offers then use again. */
+static void trim_around_survivors(void)
+{
+    enum {
+        COUNT = 6000,
+        SPACING = 2000
+    };
+    for (int round = 0; round < 2; round++) {
+        for (int i = 1; i <= COUNT; i++) {
+            INSIST(delayq_offer_at(queue, i, data_of(i), NULL));
+            if (i % SPACING == 0)
+                INSIST(delayq_offer(queue, DELAYQ_NEVER, NULL, NULL));
+        }
+        next_number = 1;
+        assert_equal(delayq_dispatch(queue, SIZE_MAX, expect_next, NULL), COUNT);
+        delayq_trim(queue);
+    }
+    assert_equal(delayq_clear(queue, NULL, NULL), 2 * COUNT / SPACING);
+    delayq_trim(queue);
+}
+
+TEST(a_trim_around_long_lived_items_survives_every_failure)
+{
+    fail_each_call_in_turn(trim_around_survivors, 0);
+}
+
+static void put_and_dispatch(void)
+{
+    enum {
+        COUNT = 100
+    };
+    int fd;
+    INSIST(fd = delayq_fd(queue));
+    for (int i = 1; i <= COUNT; i++) {
+        delayq_id id = 0;
+        while (failed(delayq_put_at(queue, i, data_of(i), &id, DELAYQ_NEVER, NULL)))
+            assert_true(id == 0 && delayq_size(queue) == (size_t)i - 1);
+    }
+    for (next_number = 1; next_number <= COUNT;) {
+        INSIST(delayq_fd(queue));
+        assert_true(is_readable(fd, PATIENCE));
+        assert_equal(delayq_dispatch(queue, COUNT / 4, expect_next, NULL), COUNT / 4);
+    }
+    INSIST(delayq_dispatch(queue, 1, expect_next, NULL));
+    assert_false(is_readable(fd, 0));
+}
+
+TEST(put_and_dispatch_survive_every_failure)
+{
+    fail_each_call_in_turn(put_and_dispatch, 0);
+}
+
+static bool has_priority_inheritance(void)
+{
+    delayq *probe = NULL;
+    int error = delayq_create(&probe, &(struct delayq_options){.flags = DELAYQ_PRIO_INHERIT});
+    delayq_destroy(probe);
+    return error != -ENOTSUP;
+}
+
+static void wait_for_an_item(void)
+{
+    INSIST(delayq_offer(queue, DELAYQ_US(200), data_of(1), NULL));
+    struct delayq_item item;
+    assert_ok(delayq_take(queue, &item));
+    assert_equal(number_of(&item), 1);
+}
+
+TEST(a_queue_with_priority_inheritance_survives_every_failure)
+{
+    if (!has_priority_inheritance())
+        skip_because("priority inheritance is not supported");
+    fail_each_call_in_turn(wait_for_an_item, DELAYQ_PRIO_INHERIT);
+}
+
+/* Items are held, in each state, while the store grows and is trimmed under them. */
+static void hold_through_growth(void)
+{
+    delayq_id held[3];
+    INSIST(delayq_fd(queue));
+    for (int i = 0; i < COUNT_OF(held); i++) {
+        INSIST(delayq_offer_at(queue, 0, data_of(i + 1), &held[i]));
+        assert_equal(poll_one(), i + 1);
+    }
+    assert_ok(delayq_hasten_at(queue, held[1], 0));
+    assert_equal(delayq_cancel(queue, held[2], NULL, DELAYQ_US(1), NULL), -EINPROGRESS);
+    for (int i = 0; i < 5000; i++)
+        INSIST(delayq_offer(queue, DELAYQ_NEVER, NULL, NULL));
+    delayq_trim(queue);
+    assert_equal(stats().held, 3);
+    assert_ok(delayq_done(queue, held[0]));
+    assert_equal(delayq_done(queue, held[1]), 1);
+    assert_ok(delayq_done(queue, held[2]));
+    assert_equal(poll_one(), 2);
+    assert_equal(delayq_clear(queue, NULL, NULL), 5000);
+    delayq_trim(queue);
+    assert_ok(delayq_done(queue, held[1]));
+    assert_equal(delayq_cancel(queue, held[1], NULL, 0, NULL), -ENOENT);
+}
+
+TEST(held_items_survive_every_failure)
+{
+    fail_each_call_in_turn(hold_through_growth, DELAYQ_HOLD);
+}
+
+static void hold_again(const struct delayq_item *item, void *arg)
+{
+    (void)arg;
+    assert_true(delayq_repeat(queue, item, 1, NULL) >= 0);
+}
+
+/* With no reserve, and at every size at which the store is about to grow. */
+TEST(only_an_offer_allocates_in_a_queue_that_holds_items)
+{
+    enum {
+        MOST = 300
+    };
+    delayq_id ids[MOST];
+    for (int count = 1; count <= MOST; count++) {
+        REMAKE_MANUAL(.flags = DELAYQ_HOLD);
+        for (int i = 0; i < count; i++)
+            ids[i] = offer_at(0, 1);
+        delayq_trim(queue);
+        faults.allocations = 0;
+        assert_equal(delayq_dispatch(queue, SIZE_MAX, hold_again, NULL), count);
+        for (int i = 0; i < count; i++)
+            assert_equal(delayq_done(queue, ids[i]), 1);
+        advance(1);
+        for (int i = 0; i < count; i++)
+            assert_ok(delayq_take(queue, &(struct delayq_item){0}));
+        for (int i = 0; i < count; i++) {
+            if (i % 2)
+                assert_equal(delayq_cancel(queue, ids[i], NULL, 0, NULL), -EINPROGRESS);
+            assert_ok(delayq_done(queue, ids[i]));
+        }
+        assert_equal(faults.allocations, 0);
+    }
+}
+
 TEST(a_timer_that_cannot_be_armed_is_reported_and_tried_again)
 {
     int fd = delayq_fd(queue);
@@ -51,6 +198,7 @@ TEST(a_timer_that_cannot_be_armed_is_reported_and_tried_again)
     faults = (struct faults){.first = 1, .count = 1000, .error = EPERM};
     assert_equal(poll_one(), 1);
     assert_equal(poll_one(), -EPERM);
+    assert_equal(delayq_dispatch(queue, 1, expect_next, NULL), -EPERM);
     faults = (struct faults){0};
 }
 

@@ -145,6 +145,18 @@ static void expect_first(const struct delayq_item *item, void *arg)
     assert_equal(number_of(item), 1);
 }
 
+TEST_BACKENDS(a_turn_fails_rather_than_wait_for_a_timer_that_cannot_be_armed)
+{
+    delayq_loop *loop = make_loop(ignore_item, NULL);
+    offer_at(5, 1);
+    faults = (struct faults){.first = 1, .count = 2, .error = EPERM};
+    advance(5);
+    assert_equal(delayq_loop_step(loop, DELAYQ_NEVER), -EPERM);
+    faults = (struct faults){0};
+    assert_equal(step_for(loop, PATIENCE), 1);
+    delayq_loop_destroy(loop);
+}
+
 TEST_BACKENDS(a_turn_retries_a_failed_rearm_before_it_waits)
 {
     REMAKE();

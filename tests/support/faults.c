@@ -42,6 +42,8 @@ WRAP_ALLOCATOR(void *, mremap, (void *old, size_t old_size, size_t size, int fla
 
 WRAP(int, madvise, (void *at, size_t size, int advice), (at, size, advice), -1)
 WRAP(int, prctl, (int option, long a, long b, long c, long d), (option, a, b, c, d), -1)
+WRAP(int, pthread_mutexattr_setprotocol, (pthread_mutexattr_t *attributes, int protocol),
+     (attributes, protocol), errno)
 WRAP(int, timerfd_create, (int clock, int flags), (clock, flags), -1)
 WRAP(int, timerfd_settime, (int fd, int flags, const struct itimerspec *to, struct itimerspec *old),
      (fd, flags, to, old), -1)
