@@ -23,3 +23,4 @@ uninstall-man:
 
 check-man: $(SHARED)
 	@CC='$(CC)' MAKE='$(MAKE)' tests/check-man $(SHARED)
+	@tests/check-links README.md $(wildcard docs/*.md docs/*/*.md)
