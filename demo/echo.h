@@ -13,8 +13,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* With no descriptor to spare, accept fails at once, again and again. It rests this long. */
+/* Out of descriptors, accept would fail in a tight loop, so the server stops trying this long. */
 #define ACCEPT_PAUSE DELAYQ_MS(100)
+/* The most timeouts to handle before the sockets get another turn. */
+#define TIMEOUT_BATCH 1024
 
 struct connection {
     int fd;
@@ -54,10 +56,10 @@ static inline int64_t parse_idle_time(int argc, char **argv)
     if (argc < 2)
         return DELAYQ_SEC(10);
     char *end;
-    long long milliseconds = strtoll(argv[1], &end, 10);
-    if (argc > 2 || *end || milliseconds <= 0 || milliseconds > DELAYQ_NEVER / DELAYQ_MS(1))
+    double milliseconds = strtod(argv[1], &end);
+    if (argc > 2 || *end || !(milliseconds > 0))
         errx(2, "usage: %s [IDLE_MILLISECONDS]", argv[0]);
-    return DELAYQ_MS(milliseconds);
+    return delayq_duration(milliseconds, DELAYQ_MS(1));
 }
 
 /* Returns a descriptor that SIGINT and SIGTERM make readable. */

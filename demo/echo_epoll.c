@@ -89,17 +89,13 @@ static void on_connection(struct server *server, struct connection *connection)
         drop(server->queue, connection);
 }
 
-static void on_queue(struct server *server)
+static void on_due(const struct delayq_item *item, void *arg)
 {
-    /* A batch is safe, as handling one of these items never frees another's data. */
-    struct delayq_item items[BATCH];
-    int count = check(delayq_poll(server->queue, items, BATCH), "delayq_poll");
-    for (int i = 0; i < count; i++) {
-        if (items[i].data == &server->listener)
-            watch_listener(server, EPOLL_CTL_MOD, EPOLLIN);
-        else if (echo(server, items[i].data) < 0) /* A last try: the delay may have been ours. */
-            drop(server->queue, items[i].data);
-    }
+    struct server *server = arg;
+    if (item->data == &server->listener)
+        watch_listener(server, EPOLL_CTL_MOD, EPOLLIN);
+    else if (echo(server, item->data) < 0) /* It may have spoken in time, while we were busy. */
+        drop(server->queue, item->data);
 }
 
 static void serve(struct server *server)
@@ -123,7 +119,7 @@ static void serve(struct server *server)
         }
         /* Last, as it frees connections that `events` may point to. */
         if (due)
-            on_queue(server);
+            check(delayq_dispatch(server->queue, TIMEOUT_BATCH, on_due, server), "delayq_dispatch");
     }
 }
 

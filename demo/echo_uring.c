@@ -17,7 +17,6 @@
 #include <poll.h>
 #include <stdbool.h>
 
-#define BATCH 64
 #define RING_ENTRIES 256
 
 struct server {
@@ -40,7 +39,6 @@ static struct io_uring_sqe *new_request(struct server *server)
     return request;
 }
 
-/* One-shot: unlike a multishot poll, it also reports items that a full batch left behind. */
 static void start_poll(struct server *server, int *fd)
 {
     struct io_uring_sqe *request = new_request(server);
@@ -118,20 +116,22 @@ static void on_accept(struct server *server, int result)
     check(delayq_offer(server->queue, ACCEPT_PAUSE, &server->listener, NULL), "delayq_offer");
 }
 
+static void on_due(const struct delayq_item *item, void *arg)
+{
+    struct server *server = arg;
+    if (item->data == &server->listener)
+        start_accept(server);
+    else
+        start_cancel(server, item->data);
+}
+
 static void on_timer(struct server *server, int result)
 {
     check(result, "poll");
-    struct delayq_item items[BATCH];
-    int count = delayq_poll(server->queue, items, BATCH);
+    int count = delayq_dispatch(server->queue, TIMEOUT_BATCH, on_due, server);
     if (count == -ESHUTDOWN)
         return;
-    check(count, "delayq_poll");
-    for (int i = 0; i < count; i++) {
-        if (items[i].data == &server->listener)
-            start_accept(server);
-        else
-            start_cancel(server, items[i].data);
-    }
+    check(count, "delayq_dispatch");
     start_poll(server, &server->timer);
 }
 

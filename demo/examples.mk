@@ -7,10 +7,11 @@ ifeq ($(filter auto required none,$(INTEGRATIONS)),)
 $(error INTEGRATIONS must be auto, required or none)
 endif
 
-EXAMPLES := $(addprefix $(BUILD)/demo/,echo_epoll worker_pool periodic \
+EXAMPLES := $(addprefix $(BUILD)/demo/,echo_epoll worker_pool heartbeats periodic \
 	$(if $(filter 0,$(URING)),,echo_uring))
 WITH_EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard demo/with_*.c))
-QUOTED := $(addprefix $(BUILD)/docs/,guide readme-1 readme-2)
+QUOTED := $(addprefix $(BUILD)/docs/,readme-1 readme-2)
+GUIDE := $(patsubst docs/%.md,$(BUILD)/docs/pages/%.c,docs/guide.md $(wildcard docs/guide/*.md))
 
 package_libuv := libuv
 package_libevent := libevent_core
@@ -50,8 +51,14 @@ extract = mkdir -p $(@D) && awk -v only=$(1) '/^```/ { \
 	inside = $$0 == "```c" && (++block == only || !only); \
 	if (inside) print "\043line", NR + 1, "\"$<\""; next } inside' $< >$@
 
-$(BUILD)/docs/guide.c: docs/guide.md
+$(GUIDE): $(BUILD)/docs/pages/%.c: docs/%.md
 	@$(call extract,0)
+
+# The header makes sure that the test calls a page's functions with the right types.
+$(GUIDE:.c=.o): %.o: %.c tests/support/guide.h $(STATIC)
+	$(call say,CC)$(COMPILE) -UNDEBUG -include tests/support/guide.h -c $< -o $@
+
+$(BUILD)/tests/test_examples_guide: $(GUIDE:.c=.o)
 
 $(BUILD)/docs/readme-1.c $(BUILD)/docs/readme-2.c: $(BUILD)/docs/readme-%.c: README.md
 	@$(call extract,$*)

@@ -12,6 +12,12 @@ static int check(int result, const char *what)
     return result;
 }
 
+static void print(const struct delayq_item *item, void *arg)
+{
+    (void)arg;
+    puts(item->data);
+}
+
 struct timers {
     delayq *queue;
     GMainLoop *loop;
@@ -22,15 +28,13 @@ static gboolean on_readable(gint fd, GIOCondition condition, gpointer arg)
     (void)fd;
     (void)condition;
     struct timers *timers = arg;
-    struct delayq_item item;
-    int count = delayq_poll(timers->queue, &item, 1);
+    int count = delayq_dispatch(timers->queue, 1024, print, NULL);
     /* A finished queue stays readable, so the watch must end. */
     if (count == -ESHUTDOWN) {
         g_main_loop_quit(timers->loop);
         return G_SOURCE_REMOVE;
     }
-    if (check(count, "delayq_poll") == 1)
-        puts(item.data);
+    check(count, "delayq_dispatch");
     return G_SOURCE_CONTINUE;
 }
 

@@ -12,6 +12,12 @@ static int check(int result, const char *what)
     return result;
 }
 
+static void print(const struct delayq_item *item, void *arg)
+{
+    (void)arg;
+    puts(item->data);
+}
+
 struct timers {
     delayq *queue;
     struct event *watch;
@@ -22,16 +28,14 @@ static void on_readable(evutil_socket_t fd, short events, void *arg)
     (void)fd;
     (void)events;
     struct timers *timers = arg;
-    struct delayq_item item;
-    int count = delayq_poll(timers->queue, &item, 1);
+    int count = delayq_dispatch(timers->queue, 1024, print, NULL);
     /* A finished queue stays readable, so the watch must end. */
     if (count == -ESHUTDOWN) {
         if (event_del(timers->watch) < 0)
             errx(1, "event_del failed");
         return;
     }
-    if (check(count, "delayq_poll") == 1)
-        puts(item.data);
+    check(count, "delayq_dispatch");
 }
 
 int main(void)

@@ -12,19 +12,23 @@ static int check(int result, const char *what)
     return result;
 }
 
+static void print(const struct delayq_item *item, void *arg)
+{
+    (void)arg;
+    puts(item->data);
+}
+
 static void on_readable(uv_poll_t *watch, int status, int events)
 {
     (void)events;
     check(status, "uv_poll");
-    struct delayq_item item;
-    int count = delayq_poll(watch->data, &item, 1);
+    int count = delayq_dispatch(watch->data, 1024, print, NULL);
     /* A finished queue stays readable, so the watch must end. */
     if (count == -ESHUTDOWN) {
         uv_close((uv_handle_t *)watch, NULL);
         return;
     }
-    if (check(count, "delayq_poll") == 1)
-        puts(item.data);
+    check(count, "delayq_dispatch");
 }
 
 int main(void)

@@ -12,17 +12,21 @@ static int check(int result, const char *what)
     return result;
 }
 
+static void print(const struct delayq_item *item, void *arg)
+{
+    (void)arg;
+    puts(item->data);
+}
+
 static int on_readable(sd_event_source *watch, int fd, uint32_t events, void *queue)
 {
     (void)fd;
     (void)events;
-    struct delayq_item item;
-    int count = delayq_poll(queue, &item, 1);
+    int count = delayq_dispatch(queue, 1024, print, NULL);
     /* A finished queue stays readable. A loop with other work would disable `watch` instead. */
     if (count == -ESHUTDOWN)
         return sd_event_exit(sd_event_source_get_event(watch), 0);
-    if (check(count, "delayq_poll") == 1)
-        puts(item.data);
+    check(count, "delayq_dispatch");
     return 0;
 }
 

@@ -2,6 +2,9 @@
  * A pool of threads that run jobs and retry failures, with a capped back-off and jitter. It cancels
  * two jobs and lets the rest end or, given `now`, stops at once. Lines start with the time in ms.
  *
+ * Only the queue points to a job, so whoever takes it out for good frees it: a 0 from delayq_done
+ * or delayq_cancel, or delayq_clear. The submitter keeps only the id, which lasts through retries.
+ *
  * Usage: worker_pool [now]
  */
 #include <delayq.h>
@@ -9,6 +12,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,21 +24,17 @@
 #define FIRST_BACKOFF DELAYQ_MS(10)
 #define LONGEST_BACKOFF DELAYQ_MS(80)
 
-/* The submitter owns a job, and keeps it for as long as it might cancel it. */
 struct job {
     const char *name;
     int failures;          /* The pretend work fails this many times, */
     unsigned microseconds; /* and takes this long. */
     int attempts;
-    delayq_id id; /* The queue's lock guards this and `cancelled`. */
-    bool cancelled;
 };
 
 struct pool {
     delayq *queue;
     int64_t start;
-    int holds; /* One for each job that has not ended, and the submitter's. Under the lock. */
-    pthread_t workers[WORKERS];
+    atomic_int users; /* The jobs that have not ended, and the submitter. */
 };
 
 static void check(int result, const char *what)
@@ -49,101 +49,74 @@ static void report(struct pool *pool, const struct job *job, const char *news)
     printf("%4" PRId64 " %s: %s\n", elapsed / DELAYQ_MS(1), job->name, news);
 }
 
-static bool attempt(struct pool *pool, struct job *job)
+/* A closed queue refuses retries, so it is closed only when its last user leaves. */
+static void leave(struct pool *pool)
 {
-    report(pool, job, "running");
-    usleep(job->microseconds);
-    return ++job->attempts > job->failures;
-}
-
-/* A closed queue refuses retries, so it is closed only when the last hold goes. */
-static void release_hold(struct pool *pool)
-{
-    delayq_lock(pool->queue);
-    if (--pool->holds == 0)
+    if (--pool->users == 0)
         delayq_close(pool->queue);
-    delayq_unlock(pool->queue);
 }
 
 static void end_job(struct pool *pool, struct job *job, const char *outcome)
 {
     report(pool, job, outcome);
-    release_hold(pool);
+    free(job);
+    leave(pool);
 }
 
-/* Doubling stops at the cap, so it cannot overflow. The lock guards drand48's state. */
-static int64_t backoff(int attempts)
+static void retry(struct pool *pool, struct job *job, delayq_id id)
 {
-    int64_t limit = FIRST_BACKOFF;
-    for (int i = 1; i < attempts; i++)
+    int64_t limit = FIRST_BACKOFF; /* Doubling stops at the cap, so it cannot overflow. */
+    for (int i = 1; i < job->attempts; i++)
         limit = limit < LONGEST_BACKOFF / 2 ? limit * 2 : LONGEST_BACKOFF;
-    return limit - (int64_t)(drand48() * (double)limit / 2);
-}
-
-static void retry(struct pool *pool, struct job *job)
-{
-    int64_t delay = backoff(job->attempts);
+    int64_t delay = limit - random() % (limit / 2);
+    if (delayq_hasten(pool->queue, id, delay) < 0)
+        return; /* The job is cancelled, or the queue is closed. */
     char news[64];
     snprintf(news, sizeof(news), "failed, next try in %" PRId64 " ms", delay / DELAYQ_MS(1));
     report(pool, job, news);
-    int error = delayq_offer(pool->queue, delay, job, &job->id);
-    if (error < 0)
-        end_job(pool, job, error == -ESHUTDOWN ? "dropped" : strerror(-error));
 }
 
 static void *work(void *arg)
 {
     struct pool *pool = arg;
     struct delayq_item item;
-    /* Its only failure is -ESHUTDOWN. */
-    while (delayq_take(pool->queue, &item) == 0) {
+    while (delayq_take(pool->queue, &item) == 0) { /* Its only failure is -ESHUTDOWN. */
         struct job *job = item.data;
-        bool succeeded = attempt(pool, job);
-        /* One step, so that `cancel` either sets the flag in time or finds the new id. */
-        delayq_lock(pool->queue);
-        if (succeeded)
-            end_job(pool, job, "done");
-        else if (job->cancelled)
-            end_job(pool, job, "cancelled while running");
-        else if (job->attempts == MOST_ATTEMPTS)
-            end_job(pool, job, "gave up");
-        else
-            retry(pool, job);
-        delayq_unlock(pool->queue);
+        report(pool, job, "running");
+        usleep(job->microseconds);
+        bool succeeded = ++job->attempts > job->failures;
+        bool again = !succeeded && job->attempts < MOST_ATTEMPTS;
+        if (again)
+            retry(pool, job, item.id);
+        if (delayq_done(pool->queue, item.id) == 0)
+            end_job(pool, job, succeeded ? "done" : again ? "stopped while running" : "gave up");
     }
     return NULL;
 }
 
-static int submit(struct pool *pool, struct job *job, int64_t delay)
+static delayq_id submit(struct pool *pool, int64_t delay, struct job work_to_do)
 {
-    delayq_lock(pool->queue);
-    int error = delayq_offer(pool->queue, delay, job, &job->id);
-    if (error == 0)
-        pool->holds++;
-    delayq_unlock(pool->queue);
-    return error;
-}
-
-/* An attempt that is under way runs to its end, but is the last. */
-static void cancel(struct pool *pool, struct job *job)
-{
-    delayq_lock(pool->queue);
-    if (delayq_remove(pool->queue, job->id, NULL) == 0)
-        end_job(pool, job, "cancelled while waiting");
-    else /* -ENOENT: a worker has it, or it has ended. */
-        job->cancelled = true;
-    delayq_unlock(pool->queue);
+    struct job *job = malloc(sizeof(*job));
+    if (!job)
+        err(1, "malloc");
+    *job = work_to_do;
+    pool->users++;
+    delayq_id id;
+    check(delayq_offer(pool->queue, delay, job, &id), "delayq_offer");
+    return id;
 }
 
 static void drop(const struct delayq_item *item, void *pool)
 {
-    end_job(pool, item->data, "dropped");
+    end_job(pool, item->data, "stopped while waiting");
 }
 
-static void stop_at_once(struct pool *pool)
+/* Does not wait. An attempt that is under way is the job's last, and its worker frees the job. */
+static void cancel(struct pool *pool, delayq_id id)
 {
-    delayq_close(pool->queue);
-    delayq_clear(pool->queue, drop, pool);
+    struct delayq_item item;
+    if (delayq_cancel(pool->queue, id, &item, 0, NULL) == 0)
+        drop(&item, pool);
 }
 
 int main(int argc, char **argv)
@@ -151,32 +124,31 @@ int main(int argc, char **argv)
     bool at_once = argc == 2 && strcmp(argv[1], "now") == 0;
     if (argc > 1 && !at_once)
         errx(2, "usage: %s [now]", argv[0]);
-    struct pool pool = {.holds = 1};
-    check(delayq_create(&pool.queue, NULL), "delayq_create");
+    struct pool pool = {.users = 1};
+    struct delayq_options options = {.flags = DELAYQ_HOLD};
+    check(delayq_create(&pool.queue, &options), "delayq_create");
     pool.start = delayq_now(pool.queue);
-    srand48((long)pool.start);
+    srandom((unsigned)pool.start);
+    pthread_t workers[WORKERS];
     for (int i = 0; i < WORKERS; i++)
-        check(-pthread_create(&pool.workers[i], NULL, work, &pool), "pthread_create");
+        check(-pthread_create(&workers[i], NULL, work, &pool), "pthread_create");
 
-    struct job flaky = {.name = "flaky", .failures = 2};
-    struct job hopeless = {.name = "hopeless", .failures = INT_MAX};
-    struct job slow = {.name = "slow", .failures = INT_MAX, .microseconds = 300000};
-    struct job tomorrow = {.name = "tomorrow"};
-    check(submit(&pool, &flaky, 0), "submit");
-    check(submit(&pool, &hopeless, 0), "submit");
-    check(submit(&pool, &slow, 0), "submit");
-    check(submit(&pool, &tomorrow, DELAYQ_SEC(86400)), "submit");
+    submit(&pool, 0, (struct job){.name = "flaky", .failures = 2});
+    submit(&pool, 0, (struct job){.name = "hopeless", .failures = INT_MAX});
+    delayq_id slow = submit(&pool, 0, (struct job){"slow", INT_MAX, .microseconds = 300000});
+    delayq_id tomorrow = submit(&pool, DELAYQ_SEC(86400), (struct job){.name = "tomorrow"});
     usleep(100000);
 
     if (at_once) {
-        stop_at_once(&pool);
+        delayq_close(pool.queue);
+        delayq_clear(pool.queue, drop, &pool);
     } else {
-        cancel(&pool, &slow);
-        cancel(&pool, &tomorrow);
-        release_hold(&pool);
+        cancel(&pool, slow);
+        cancel(&pool, tomorrow);
     }
+    leave(&pool);
     for (int i = 0; i < WORKERS; i++)
-        check(-pthread_join(pool.workers[i], NULL), "pthread_join");
+        check(-pthread_join(workers[i], NULL), "pthread_join");
     delayq_destroy(pool.queue);
     return 0;
 }

@@ -45,6 +45,7 @@ struct history {
 static struct history history_of(const char *log, const char *job)
 {
     struct history history = {0};
+    long started = 0;
     long due = 0;
     long limit = 10;
     for (; *log; log += strcspn(log, "\n") + 1) {
@@ -54,12 +55,13 @@ static struct history history_of(const char *log, const char *job)
         assert_string_equal(history.outcome, "");
         if (consume(&log, "running")) {
             assert_true(time >= due);
+            started = time;
             history.attempts++;
         } else if (consume(&log, "failed, next try in ")) {
             long delay = number_before(&log, " ms");
             assert_in_range(delay, limit / 2, limit);
             history.jittered += delay > limit / 2 && delay < limit;
-            due = time + delay;
+            due = started + delay;
             limit = limit < 80 ? limit * 2 : 80;
         } else {
             snprintf(history.outcome, sizeof(history.outcome), "%.*s", (int)strcspn(log, "\n"),
@@ -85,7 +87,7 @@ static const char *pool_log(const char *command, const char *slow_outcome)
 
 TEST(the_pool_retries_cancels_and_ends_gracefully)
 {
-    const char *log = pool_log("demo/worker_pool", "cancelled while running");
+    const char *log = pool_log("demo/worker_pool", "stopped while running");
     struct history flaky = history_of(log, "flaky");
     assert_equal(flaky.attempts, 3);
     assert_string_equal(flaky.outcome, "done");
@@ -95,17 +97,32 @@ TEST(the_pool_retries_cancels_and_ends_gracefully)
     assert_true(flaky.jittered + hopeless.jittered > 0);
     struct history tomorrow = history_of(log, "tomorrow");
     assert_equal(tomorrow.attempts, 0);
-    assert_string_equal(tomorrow.outcome, "cancelled while waiting");
+    assert_string_equal(tomorrow.outcome, "stopped while waiting");
 }
 
 TEST(the_pool_stops_at_once_and_accounts_for_every_job)
 {
-    const char *log = pool_log("demo/worker_pool now", "dropped");
+    const char *log = pool_log("demo/worker_pool now", "stopped while running");
     assert_in_range(history_of(log, "flaky").attempts, 0, 3);
     assert_in_range(history_of(log, "hopeless").attempts, 0, 7);
     struct history tomorrow = history_of(log, "tomorrow");
     assert_equal(tomorrow.attempts, 0);
-    assert_string_equal(tomorrow.outcome, "dropped");
+    assert_string_equal(tomorrow.outcome, "stopped while waiting");
+}
+
+/* The sanitizers check the rest: that no worker touches a connection once it is freed. */
+TEST(connections_are_freed_safely_in_the_middle_of_heartbeats)
+{
+    int64_t end = monotonic() + PATIENCE;
+    for (long busy = 0; busy == 0;) {
+        assert_true(monotonic() < end);
+        const char *log = output_of("demo/heartbeats");
+        assert_equal(number_before(&log, " connections closed, "), 200);
+        busy = number_before(&log, " of them during a heartbeat\n");
+        long sent = number_before(&log, " heartbeats sent, ");
+        assert_equal(number_before(&log, " received\n"), sent);
+        assert_true(sent >= busy);
+    }
 }
 
 struct ticks {
@@ -184,11 +201,6 @@ TEST(glib_delivers_in_order_and_ends)
 TEST(sd_event_delivers_in_order_and_ends)
 {
     check_integration("demo/with_sd_event");
-}
-
-TEST(the_guides_own_test_passes)
-{
-    assert_string_equal(output_of("docs/guide"), "ok\n");
 }
 
 TEST(the_readmes_programs_deliver_their_items)

@@ -48,12 +48,10 @@ static void hang_up(struct client *client)
 }
 
 /* Returns false if it exits without listening. */
-static bool try_start_server(const char *path, int64_t idle)
+static bool try_start_server(const char *command, int64_t idle)
 {
     while (client_count > 0)
         hang_up(&clients[--client_count]);
-    char command[64];
-    snprintf(command, sizeof(command), "%s %d", path, (int)(idle / DELAYQ_MS(1)));
     server = process_start(command);
     idle_time = idle;
     struct pollfd output = {.fd = server.out, .events = POLLIN};
@@ -67,7 +65,9 @@ static bool try_start_server(const char *path, int64_t idle)
 
 static void start_server(int64_t idle)
 {
-    if (!try_start_server(program(), idle))
+    char command[64];
+    snprintf(command, sizeof(command), "%s %d", program(), (int)(idle / DELAYQ_MS(1)));
+    if (!try_start_server(command, idle))
         fail_msg("%s", process_finish(&server).err);
 }
 
@@ -339,9 +339,20 @@ TEST_BACKENDS(a_peer_that_never_reads_is_closed)
     decide(try_hog, DELAYQ_MS(100));
 }
 
+TEST_BACKENDS(an_idle_time_that_would_overflow_means_never)
+{
+    char command[64];
+    snprintf(command, sizeof(command), "%s 9223372036855", program());
+    assert_true(try_start_server(command, DELAYQ_NEVER));
+    struct client *client = add_client();
+    assert_true(is_served(client));
+    assert_false(is_readable(client->fd, DELAYQ_MS(50)));
+    assert_string_equal(stop_server(), "");
+}
+
 TEST_BACKENDS(a_bad_idle_time_is_refused)
 {
-    const char *arguments[] = {"0", "-1", "1s", "9223372036855", "1 2"};
+    const char *arguments[] = {"0", "-1", "1s", "nan", "1 2"};
     for (int i = 0; i < COUNT_OF(arguments); i++) {
         char command[64];
         snprintf(command, sizeof(command), "%s %s", program(), arguments[i]);
@@ -359,7 +370,7 @@ static bool start_server_within_limit(void)
     struct rlimit limit = {before.rlim_max < 65536 ? before.rlim_max : 65536, before.rlim_max};
     for (int64_t end = monotonic() + PATIENCE / 4; monotonic() < end; sleep_for(DELAYQ_MS(100))) {
         assert_ok(setrlimit(RLIMIT_MEMLOCK, &limit));
-        bool started = try_start_server("tests/echo_counted_ring", NO_TIMEOUT);
+        bool started = try_start_server("tests/echo_counted_ring 3600000", NO_TIMEOUT);
         assert_ok(setrlimit(RLIMIT_MEMLOCK, &before));
         if (started)
             return true;

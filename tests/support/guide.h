@@ -1,0 +1,36 @@
+/* The functions that the guide's pages define. */
+#ifndef TESTS_GUIDE_H
+#define TESTS_GUIDE_H
+
+#include <delayq.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdio.h>
+
+int open_session(delayq *queue, int user, delayq_id *timeout);
+int touch_session(delayq *queue, delayq_id timeout);
+void end_session(const struct delayq_item *item, void *arg);
+void *take_sessions(void *queue);
+bool on_queue_readable(delayq *queue);
+int run_sessions(delayq *queue);
+void test_idle_timeout(void);
+
+struct connection;
+void remove_and_free(delayq *queue, delayq_id id);
+void finish_job(delayq *queue, const struct delayq_item *item);
+void cancel_job(delayq *queue, delayq_id id);
+int free_connection(delayq *queue, struct connection *connection);
+void on_idle(const struct delayq_item *item, void *queue);
+
+int retry(delayq *queue, const struct delayq_item *item, int64_t delay);
+int64_t backoff(int attempt, uint64_t noise);
+int offer_timeout(delayq *queue, int64_t client_milliseconds, void *request, delayq_id *id);
+int submit(delayq *queue, void *job);
+
+void shut_down(delayq *queue, const pthread_t *takers, int count, bool at_once,
+               delayq_item_fn *release);
+
+void log_lateness(delayq *queue, FILE *log);
+int create_loop_queue(delayq **queue);
+
+#endif

@@ -1,0 +1,242 @@
+/* Runs the guide's C blocks, and checks what it says of them. The sanitizers check their frees. */
+#include "support/check.h"
+#include "support/guide.h"
+
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* As the guide defines it. */
+struct connection {
+    int fd;
+    delayq_id timer;
+};
+
+static delayq_id offer_job(void)
+{
+    delayq_id id = 0;
+    assert_ok(delayq_offer(queue, 0, malloc(1), &id));
+    return id;
+}
+
+static struct delayq_item take_now(void)
+{
+    struct delayq_item item;
+    assert_equal(delayq_poll(queue, &item, 1), 1);
+    return item;
+}
+
+static int state_of(delayq_id id)
+{
+    struct delayq_item item;
+    return delayq_get(queue, id, &item);
+}
+
+TEST(the_guides_own_test_passes)
+{
+    test_idle_timeout();
+}
+
+TEST(each_consumer_ends_the_sessions_and_stops_when_the_queue_is_finished)
+{
+    for (int consumer = 0; consumer < 3; consumer++) {
+        REMAKE_MANUAL();
+        assert_ok(open_session(queue, 1, NULL));
+        assert_ok(open_session(queue, 2, NULL));
+        delayq_close(queue);
+        advance(DELAYQ_SEC(30));
+        if (consumer == 0) {
+            take_sessions(queue);
+        } else if (consumer == 1) {
+            assert_ok(run_sessions(queue));
+        } else {
+            assert_true(on_queue_readable(queue));
+            assert_false(on_queue_readable(queue));
+        }
+        assert_equal(stats().delivered, 2);
+    }
+}
+
+TEST(a_removal_frees_only_what_it_got)
+{
+    delayq_id id = offer_job();
+    struct delayq_item item = take_now();
+    remove_and_free(queue, id);
+    free(item.data);
+    remove_and_free(queue, offer_job());
+    assert_equal(stats().removed, 1);
+}
+
+TEST(a_job_is_freed_once_whenever_it_is_cancelled)
+{
+    REMAKE_MANUAL(.flags = DELAYQ_HOLD);
+    delayq_id id = offer_job();
+    cancel_job(queue, id);
+    assert_equal(state_of(id), -ENOENT);
+
+    id = offer_job();
+    struct delayq_item item = take_now();
+    cancel_job(queue, id);
+    assert_equal(state_of(id), DELAYQ_HELD_CANCELLED);
+    finish_job(queue, &item);
+    assert_equal(state_of(id), -ENOENT);
+    cancel_job(queue, id);
+}
+
+static void *free_from_owner(void *connection)
+{
+    return data_of(free_connection(queue, connection));
+}
+
+/* Returns a connection whose idle timer has just been delivered. */
+static struct connection *idle_connection(int ends[2], struct delayq_item *item)
+{
+    REMAKE_MANUAL(.flags = DELAYQ_HOLD);
+    assert_ok(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends));
+    struct connection *connection = malloc(sizeof(*connection));
+    if (!connection)
+        abort();
+    connection->fd = ends[0];
+    assert_ok(delayq_offer(queue, 0, connection, &connection->timer));
+    *item = take_now();
+    return connection;
+}
+
+TEST(a_connection_that_spoke_as_its_timeout_was_delivered_is_spared)
+{
+    int ends[2];
+    struct delayq_item item;
+    struct connection *connection = idle_connection(ends, &item);
+    assert_ok(delayq_reschedule(queue, item.id, 10));
+    on_idle(&item, queue);
+    assert_false(is_readable(ends[0], 0));
+
+    advance(10);
+    item = take_now();
+    on_idle(&item, queue);
+    assert_true(is_readable(ends[0], 0));
+    assert_equal(delayq_reschedule(queue, item.id, 10), -ENOENT);
+    assert_ok(free_connection(queue, connection));
+    close(ends[0]);
+    close(ends[1]);
+}
+
+TEST(the_owner_waits_for_the_handler)
+{
+    int ends[2];
+    struct delayq_item item;
+    pthread_t owner = start_thread(free_from_owner, idle_connection(ends, &item));
+    for (int64_t end = monotonic() + PATIENCE; state_of(item.id) != DELAYQ_HELD_CANCELLED;) {
+        assert_true(monotonic() < end);
+        sleep_for(DELAYQ_US(100));
+    }
+    assert_equal(((struct connection *)item.data)->fd, ends[0]);
+    on_idle(&item, queue);
+    assert_null(join_thread(owner));
+    close(ends[0]);
+    close(ends[1]);
+}
+
+TEST(a_retry_backs_off_unless_it_was_hastened_or_cancelled)
+{
+    REMAKE_MANUAL(.flags = DELAYQ_HOLD);
+    delayq_id id = offer_at(0, 1);
+    struct delayq_item item = take_now();
+    assert_equal(retry(queue, &item, 100), 1);
+    advance(99);
+    assert_equal(poll_one(), 0);
+    advance(1);
+
+    item = take_now();
+    assert_ok(delayq_hasten(queue, id, 0));
+    assert_equal(retry(queue, &item, 100), 1);
+
+    item = take_now();
+    assert_equal(delayq_cancel(queue, id, NULL, 0, NULL), -EINPROGRESS);
+    assert_equal(retry(queue, &item, 100), 0);
+}
+
+TEST(the_back_off_doubles_up_to_its_cap)
+{
+    assert_equal(backoff(3, 0), DELAYQ_SEC(8));
+    for (int attempt = 6; attempt < 100; attempt++)
+        assert_in_range(backoff(attempt, UINT64_MAX / (uint64_t)attempt), DELAYQ_SEC(30),
+                        DELAYQ_SEC(60));
+}
+
+TEST(a_huge_timeout_from_a_client_never_fires)
+{
+    assert_ok(offer_timeout(queue, INT64_MAX, data_of(1), NULL));
+    assert_ok(offer_timeout(queue, 5, data_of(2), NULL));
+    advance(DELAYQ_MS(5) - 1);
+    assert_equal(poll_one(), 0);
+    advance(DELAYQ_NEVER);
+    assert_delivers(2);
+}
+
+static void *submit_second(void *arg)
+{
+    (void)arg;
+    int error;
+    do
+        error = submit(queue, data_of(2));
+    while (error == -ETIMEDOUT);
+    return data_of(error);
+}
+
+TEST(a_producer_waits_for_room)
+{
+    REMAKE_MANUAL(.capacity = 1);
+    assert_ok(submit(queue, data_of(1)));
+    pthread_t producer = start_thread(submit_second, NULL);
+    for (int64_t end = monotonic() + PATIENCE; stats().full == 0; sleep_for(DELAYQ_US(100)))
+        assert_true(monotonic() < end);
+    assert_equal(poll_one(), 1);
+    assert_null(join_thread(producer));
+    assert_delivers(2);
+}
+
+static int released;
+
+static void count_release(const struct delayq_item *item, void *arg)
+{
+    released++;
+    end_session(item, arg);
+}
+
+TEST(a_shutdown_releases_what_it_does_not_deliver)
+{
+    for (int at_once = 0; at_once <= 1; at_once++) {
+        REMAKE(.flags = 0);
+        released = 0;
+        pthread_t takers[] = {start_thread(take_sessions, queue),
+                              start_thread(take_sessions, queue)};
+        assert_ok(delayq_offer(queue, at_once ? DELAYQ_SEC(3600) : DELAYQ_MS(20), NULL, NULL));
+        assert_ok(delayq_offer(queue, DELAYQ_NEVER, NULL, NULL));
+        shut_down(queue, takers, COUNT_OF(takers), at_once, count_release);
+        queue = NULL;
+        assert_equal(released, 1 + at_once);
+    }
+}
+
+TEST(the_log_line_labels_each_count_with_its_bound)
+{
+    offer_at(0, 1);
+    offer_at(DELAYQ_MS(1), 2);
+    advance(DELAYQ_MS(3));
+    assert_equal(poll_one(), 1);
+    char line[256] = "";
+    FILE *log = fmemopen(line, sizeof(line), "w");
+    log_lateness(queue, log);
+    assert_ok(fclose(log));
+    assert_string_equal(
+        line, "waiting=0 overdue=2000000 lock_wait=0 overslept=0 under_4096us=1 later=0\n");
+}
+
+TEST(a_loops_own_queue_never_blocks)
+{
+    delayq_destroy(queue);
+    assert_ok(create_loop_queue(&queue));
+    struct delayq_item item;
+    assert_equal(delayq_take(queue, &item), -EDEADLK);
+}
