@@ -35,7 +35,7 @@ static void grow_shrink_and_drain(void)
 
 TEST(the_queue_survives_every_failure)
 {
-    fail_each_call_in_turn(grow_shrink_and_drain, 0);
+    fail_each_call_in_turn(grow_shrink_and_drain, 0, EPERM);
 }
 
 static int next_number;
@@ -69,7 +69,7 @@ static void trim_around_survivors(void)
 
 TEST(a_trim_around_long_lived_items_survives_every_failure)
 {
-    fail_each_call_in_turn(trim_around_survivors, 0);
+    fail_each_call_in_turn(trim_around_survivors, 0, EPERM);
 }
 
 static void put_and_dispatch(void)
@@ -95,7 +95,7 @@ static void put_and_dispatch(void)
 
 TEST(put_and_dispatch_survive_every_failure)
 {
-    fail_each_call_in_turn(put_and_dispatch, 0);
+    fail_each_call_in_turn(put_and_dispatch, 0, EPERM);
 }
 
 static bool has_priority_inheritance(void)
@@ -118,7 +118,7 @@ TEST(a_queue_with_priority_inheritance_survives_every_failure)
 {
     if (!has_priority_inheritance())
         skip_because("priority inheritance is not supported");
-    fail_each_call_in_turn(wait_for_an_item, DELAYQ_PRIO_INHERIT);
+    fail_each_call_in_turn(wait_for_an_item, DELAYQ_PRIO_INHERIT, EPERM);
 }
 
 /* Items are held, in each state, while the store grows and is trimmed under them. */
@@ -148,7 +148,7 @@ static void hold_through_growth(void)
 
 TEST(held_items_survive_every_failure)
 {
-    fail_each_call_in_turn(hold_through_growth, DELAYQ_HOLD);
+    fail_each_call_in_turn(hold_through_growth, DELAYQ_HOLD, EPERM);
 }
 
 static void hold_again(const struct delayq_item *item, void *arg)

@@ -123,26 +123,25 @@ static void watch_and_run(void)
     delayq_loop_destroy(loop);
 }
 
+static void fail_with_each_error(bool with_tiny_ring)
+{
+    static const int errors[] = {ENOMEM, EMFILE, EINTR, ENOSYS, EPERM, EAGAIN, EBUSY};
+    require_backend();
+    tiny_ring = with_tiny_ring;
+    for (int i = 0; i < COUNT_OF(errors); i++)
+        fail_each_call_in_turn(watch_and_run, 0, errors[i]);
+    tiny_ring = false;
+}
+
 TEST_BACKENDS(the_loop_survives_every_failure)
 {
-    require_backend();
-    tiny_ring = false;
-    fail_each_call_in_turn(watch_and_run, 0);
+    fail_with_each_error(false);
 }
 
 TEST(the_loop_survives_every_failure_with_a_full_and_overflowing_ring)
 {
     variant = DELAYQ_BACKEND_URING;
-    require_backend();
-    tiny_ring = true;
-    fail_each_call_in_turn(watch_and_run, 0);
-    tiny_ring = false;
-}
-
-static void expect_first(const struct delayq_item *item, void *arg)
-{
-    (void)arg;
-    assert_equal(number_of(item), 1);
+    fail_with_each_error(true);
 }
 
 TEST_BACKENDS(a_turn_fails_rather_than_wait_for_a_timer_that_cannot_be_armed)
@@ -155,6 +154,12 @@ TEST_BACKENDS(a_turn_fails_rather_than_wait_for_a_timer_that_cannot_be_armed)
     faults = (struct faults){0};
     assert_equal(step_for(loop, PATIENCE), 1);
     delayq_loop_destroy(loop);
+}
+
+static void expect_first(const struct delayq_item *item, void *arg)
+{
+    (void)arg;
+    assert_equal(number_of(item), 1);
 }
 
 TEST_BACKENDS(a_turn_retries_a_failed_rearm_before_it_waits)

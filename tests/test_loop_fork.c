@@ -43,6 +43,7 @@ static enum outcome as_process_1(enum outcome (*run)(void))
 
 static enum outcome stop_and_destroy(void)
 {
+    alarm(PATIENCE_SECONDS);
     delayq_loop_stop(loop);
     delayq_loop_destroy(loop);
     return PASSED;
@@ -76,6 +77,22 @@ TEST_BACKENDS(an_ordinary_child_leaves_the_loop_working)
 {
     require_backend();
     assert_equal(outlive_child(in_child), PASSED);
+}
+
+static void *fork_and_destroy(void *unused)
+{
+    (void)unused;
+    return data_of((int)in_child(stop_and_destroy));
+}
+
+TEST_BACKENDS(a_child_can_destroy_the_loop_though_another_thread_held_the_lock)
+{
+    loop = make_loop(ignore_item, NULL);
+    delayq_lock(queue);
+    void *outcome = join_thread(start_thread(fork_and_destroy, NULL));
+    delayq_unlock(queue);
+    assert_equal((intptr_t)outcome, PASSED);
+    delayq_loop_destroy(loop);
 }
 
 static enum outcome outlive_another_process_1(void)

@@ -63,7 +63,6 @@ int __wrap_munmap(void *block, size_t size)
     return __real_munmap(block, size);
 }
 
-static const int errors[] = {ENOMEM, EMFILE, EINTR, ENOSYS, EPERM, EAGAIN, EBUSY};
 static int errors_returned;
 
 bool failed(int result)
@@ -89,16 +88,16 @@ static int open_descriptors(void)
     return count;
 }
 
-void fail_each_call_in_turn(void (*work)(void), unsigned flags)
+void fail_each_call_in_turn(void (*work)(void), unsigned flags, int error)
 {
     delayq_destroy(queue);
     queue = NULL;
     int descriptors = open_descriptors();
     int returned = 0;
-    for (int kind = 0; kind < 2 * COUNT_OF(errors); kind++) {
+    for (int in_a_row = 1; in_a_row <= 3; in_a_row += 2) {
         int first = 0;
         do {
-            faults = (struct faults){++first, kind % 2 ? 3 : 1, errors[kind / 2], .calls = 0};
+            faults = (struct faults){.first = ++first, .count = in_a_row, .error = error};
             errors_returned = 0;
             INSIST(delayq_create(&queue, &(struct delayq_options){.flags = flags}));
             work();

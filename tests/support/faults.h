@@ -25,10 +25,10 @@ bool fault_strikes(void);
     }
 
 /*
- * Runs `work` on a new `queue` with these flags, once for each call that it makes and each of
- * several errors. Asserts that no memory or descriptor is lost.
+ * Runs `work` on a new `queue` with these flags, again and again, with each call that it makes
+ * failing in turn: alone, and with the next two. Asserts that no memory or descriptor is lost.
  */
-void fail_each_call_in_turn(void (*work)(void), unsigned flags);
+void fail_each_call_in_turn(void (*work)(void), unsigned flags, int error);
 
 /* Whether the call that gave `result` must be made again. Asserts that a fault caused the error. */
 bool failed(int result);
