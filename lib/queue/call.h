@@ -10,13 +10,13 @@ static inline bool dq_in_batch(const delayq *queue)
     return dq_lock_is_nested(&queue->lock);
 }
 
-static inline void dq_enter(delayq *queue)
+ALWAYS_INLINE void dq_enter(delayq *queue)
 {
     dq_lock_acquire(&queue->lock);
 }
 
 /* The unlock is a call's last touch of the queue. */
-static inline void dq_leave(delayq *queue)
+ALWAYS_INLINE void dq_leave(delayq *queue)
 {
     if (dq_in_batch(queue))
         return;
@@ -43,7 +43,7 @@ static inline int64_t dq_deadline_after(delayq *queue, int64_t delay)
 }
 
 /* `item` may be NULL. */
-static inline void dq_remove_pending(delayq *queue, delayq_id id, struct delayq_item *item)
+ALWAYS_INLINE void dq_remove_pending(delayq *queue, delayq_id id, struct delayq_item *item)
 {
     struct delayq_item found = dq_store_item(&queue->store, dq_slot_of(id));
     if (item)

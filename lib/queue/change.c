@@ -14,7 +14,7 @@ static inline bool can_leave_quietly(const delayq *queue, delayq_id id)
            !dq_old_matters(queue, deadline_of(queue, id));
 }
 
-static inline int move(delayq *queue, delayq_id id, int64_t deadline, enum move_rule rule)
+ALWAYS_INLINE int move(delayq *queue, delayq_id id, int64_t deadline, enum move_rule rule)
 {
     if (!dq_store_has(&queue->store, id))
         return dq_set_next_deadline(queue, id, deadline, rule);

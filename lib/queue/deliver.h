@@ -13,7 +13,7 @@ static inline int dq_lateness_bucket(int64_t deadline, int64_t now)
 }
 
 /* `slot` is the head's, which is due at `now`. */
-static inline void dq_deliver(delayq *queue, uint32_t slot, int64_t now, struct delayq_item *item)
+ALWAYS_INLINE void dq_deliver(delayq *queue, uint32_t slot, int64_t now, struct delayq_item *item)
 {
     *item = dq_store_item(&queue->store, slot);
     queue->deliveries.lateness[dq_lateness_bucket(item->deadline, now)]++;

@@ -4,7 +4,7 @@
 #include "held.h"
 #include "park.h"
 
-static inline int add(delayq *queue, int64_t deadline, void *data, delayq_id *id)
+ALWAYS_INLINE int add(delayq *queue, int64_t deadline, void *data, delayq_id *id)
 {
     if (queue->closed)
         return -ESHUTDOWN;
@@ -56,7 +56,7 @@ static int put(delayq *queue, int64_t deadline, void *data, delayq_id *id, int64
                const struct delayq_token *token)
 {
     for (bool slept = false; !dq_is_raised(token); slept = true) {
-        int result = (slept ? add : offer)(queue, deadline, data, id);
+        int result = slept ? add(queue, deadline, data, id) : offer(queue, deadline, data, id);
         if (result != -ENOSPC)
             return result;
         result = dq_refuse_wait(queue, timeout_end);

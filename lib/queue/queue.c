@@ -28,7 +28,7 @@ int delayq_create(delayq **queue, const struct delayq_options *options)
     if (!made)
         return -ENOMEM;
     *made = (delayq){
-        .flags = options->flags,
+        .flags = (uint8_t)options->flags,
         .slack = options->slack,
         .spin = options->spin,
         .settling = SETTLED,

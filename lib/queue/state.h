@@ -44,12 +44,12 @@ struct parking {
     uint64_t overslept;
 };
 
-/* The lock guards all that follows `spin`. */
+/* The lock guards all that follows `flags`. */
 struct delayq {
     struct lock lock;
-    uint32_t flags;
     int64_t slack;
     int64_t spin;
+    uint8_t flags;
     bool closed;       /* queue.c */
     unsigned visiting; /* look.c: the depth of delayq_foreach and delayq_clear. */
     struct settling settling;

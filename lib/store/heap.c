@@ -5,8 +5,6 @@
 
 /* The top of the tree, which stays in the processor's cache unaided. */
 #define CACHED_LEVELS 9
-/* For the inner steps, and for prefetches: GCC drops calls to a function that does nothing else. */
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
 
 static struct node *nodes_of(const struct heap *heap, uint32_t level)
 {
@@ -153,8 +151,8 @@ static struct node earliest_outside(const struct heap *heap, const struct slot *
 static struct node climb(struct heap *heap, const struct slot *slots, uint32_t group,
                          struct node winner)
 {
-    const struct block *level = dq_heap_level(heap, 0);
-    for (const struct block *end = level + heap->height; level < end; level++, group /= 2) {
+    const struct block *level = heap->levels.base;
+    for (uint32_t left = heap->height; left > 0; left--, level++, group /= 2) {
         struct node *nodes = level->base;
         nodes[group].urgency = winner.urgency;
         nodes[group].place = winner.place;
@@ -200,5 +198,5 @@ void dq_heap_set_height(struct heap *heap, uint32_t height)
     for (uint32_t level = heap->height; level < height; level++)
         nodes_of(heap, level)[0] = heap->root;
     heap->height = height;
-    heap->leaves = height > 0 ? nodes_of(heap, 0) : NULL;
+    heap->leaves = height > 0 ? nodes_of(heap, 0) : &heap->root;
 }

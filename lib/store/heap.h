@@ -15,7 +15,7 @@
 
 /* Its first two fields are zero where there is no item, so fresh pages are an empty tree. */
 struct node {
-    alignas(16) uint64_t urgency;
+    uint64_t urgency;
     uint32_t place;      /* The slot plus 1. */
     uint32_t next_dirty; /* In a dirty leaf. */
 };
@@ -29,7 +29,7 @@ struct heap {
      * 2n + 1 in the level below. With an array for each level, the tree grows with no rebuild.
      */
     struct block levels;
-    struct node *leaves;
+    struct node *leaves; /* With one group there is no level, and the root is its leaf. */
     struct node root;
     uint32_t height;
     uint32_t first_dirty;

@@ -41,7 +41,7 @@ static uint64_t size_for(struct array array, uint32_t slots)
 
 static uint32_t height_for(uint32_t slots)
 {
-    return slots == 0 ? 0 : 32 - (uint32_t)__builtin_clz((slots - 1) / GROUP_SIZE | 1);
+    return slots <= GROUP_SIZE ? 0 : 32 - (uint32_t)__builtin_clz((slots - 1) / GROUP_SIZE);
 }
 
 static uint32_t whole_groups(uint32_t slots)

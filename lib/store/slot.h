@@ -6,6 +6,9 @@
 #include <stdalign.h>
 #include <stdbool.h>
 
+/* For the inner steps, and for prefetches: GCC drops calls to a function that does nothing else. */
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
 #define NO_SLOT ((UINT32_C(1) << 29) - 1)
 
 /*

@@ -198,7 +198,7 @@ static inline bool dq_store_has_free_slot(const struct store *store)
 int dq_store_find_free_slot(struct store *store);
 
 /* Needs a free slot. `id` may be NULL. */
-static inline void dq_store_add(struct store *store, int64_t deadline, void *data, delayq_id *id)
+ALWAYS_INLINE void dq_store_add(struct store *store, int64_t deadline, void *data, delayq_id *id)
 {
     uint32_t slot = store->spare_word * WORD_BITS + (uint32_t)__builtin_ctzll(store->spares);
     delayq_id new_id = store->added++ << ID_COUNT_SHIFT | ID_NONZERO | slot;
@@ -213,14 +213,14 @@ static inline void dq_store_add(struct store *store, int64_t deadline, void *dat
         dq_store_mark(store, slot);
 }
 
-static inline void dq_store_move(struct store *store, uint32_t slot, int64_t deadline)
+ALWAYS_INLINE void dq_store_move(struct store *store, uint32_t slot, int64_t deadline)
 {
     dq_store_pass_on_head(store, slot);
     if (dq_store_set_deadline(store, slot, deadline) || dq_heap_is_winner(&store->heap, slot))
         dq_store_mark(store, slot);
 }
 
-static inline void dq_store_remove(struct store *store, uint32_t slot)
+ALWAYS_INLINE void dq_store_remove(struct store *store, uint32_t slot)
 {
     dq_store_pass_on_head(store, slot);
     dq_store_slots(store)[slot].urgency = 0;
