@@ -1,60 +1,7 @@
-/* The library's own objects under every schedule of small scenarios, and many of large ones. */
+/* Takers and watchers, under every schedule of small scenarios, and many of large ones. */
 #include "explore/search.h"
-#include "support/check.h"
 
 #if SCHEDULER
-
-#define SLACK DELAYQ_US(50)
-
-static const struct setting settings[] = {
-    {"default", {0}, SLACK},
-    {"lazy", {.flags = DELAYQ_LAZY_REARM}, 0},
-    {"slack", {.slack = DELAYQ_MS(4)}, SLACK},
-    {"spin", {.spin = DELAYQ_MS(2)}, SLACK},
-    {"realtime", {.clock = DELAYQ_CLOCK_REALTIME}, SLACK},
-    {"boottime", {DELAYQ_LAZY_REARM, DELAYQ_CLOCK_BOOTTIME, 0, DELAYQ_MS(2), DELAYQ_MS(1), {0}}, 0},
-    {"manual", {.clock = DELAYQ_CLOCK_MANUAL}, SLACK},
-    {"lazy-manual", {DELAYQ_LAZY_REARM, DELAYQ_CLOCK_MANUAL, 0, DELAYQ_MS(2), 0, {0}}, SLACK},
-};
-/* Sets of the settings above. */
-enum {
-    DEFAULT = 1,
-    LAZY = 2,
-    WITH_SLACK = 4,
-    WITH_SPIN = 8,
-    REALTIME = 16,
-    BOOTTIME = 32,
-    RUNNING_CLOCKS = 63,
-    MANUAL_CLOCKS = 192
-};
-
-/* clang-format off */
-#define DO(action) {action, 1, 0}
-#define WAIT {TAKE, 1, NEVER_MS}
-#define NAP(ms) {SLEEP, 0, ms}
-/* clang-format on */
-
-static struct findings explore(const struct scenario *scenario, int chosen, int bound)
-{
-    struct findings total = {0};
-    for (int i = 0; i < COUNT_OF(settings); i++) {
-        if (!(chosen & 1 << i))
-            continue;
-        struct findings found = try_every_schedule(scenario, &settings[i], bound);
-        total.runs += found.runs;
-        total.most_wakeups += found.most_wakeups;
-        total.most_signals += found.most_signals;
-    }
-    print_message("%ld schedules with up to %d disturbances\n", total.runs, bound);
-    return total;
-}
-
-#define SCENARIO(title, chosen, ...)                                                               \
-    TEST(title)                                                                                    \
-    {                                                                                              \
-        static const struct scenario scenario = {.name = #title, __VA_ARGS__};                     \
-        explore(&scenario, chosen, effort() > 1 ? 3 : 2);                                          \
-    }
 
 SCENARIO(two_takers_each_return_at_their_own_deadline, RUNNING_CLOCKS,
          .threads = {{WAIT}, {WAIT}, {{OFFER, 0, 5}, {OFFER, 1, 9}}})
@@ -81,51 +28,90 @@ SCENARIO(an_interrupted_leader_hands_over, RUNNING_CLOCKS,
          .threads = {{{TAKE_TOKEN, 1, NEVER_MS}}, {WAIT}, {{OFFER, 0, 2}, DO(INTERRUPT)}})
 
 SCENARIO(a_cancelled_leader_hands_over, RUNNING_CLOCKS,
-         .threads = {{WAIT}, {WAIT}, {{OFFER, 0, 3}, NAP(2), {CANCEL, 0, 0}}})
+         .threads = {{WAIT}, {WAIT}, {{OFFER, 0, 3}, NAP(2), {CANCEL_THREAD, 0, 0}}})
 
 SCENARIO(the_head_moves_both_ways_under_a_taker_and_a_watcher, RUNNING_CLOCKS,
          .before = {{OFFER, 0, 2}},
-         .threads = {{WAIT}, {DO(WATCH_LEVEL)}, {{RESCHEDULE, 0, 9}, NAP(3), {RESCHEDULE, 0, 1}}})
+         .threads = {{WAIT}, {DO(POLL_LEVEL)}, {{RESCHEDULE, 0, 9}, NAP(3), {RESCHEDULE, 0, 1}}})
 
 SCENARIO(a_timer_that_is_armed_ahead_of_the_head_loses_nothing, LAZY | BOOTTIME,
-         .before = {{OFFER, 0, NEVER_MS}, {HASTEN, 0, 8}},
-         .threads = {{DO(WATCH_EDGE)}, {NAP(2), {OFFER, 1, 4}, NAP(2), {OFFER, 2, -1}}})
+         .before = {{OFFER, 0, NEVER_MS}, {CREEP, 0, 8}},
+         .threads = {{DO(POLL_EDGE)}, {NAP(2), {OFFER, 1, 4}, NAP(2), {OFFER, 2, -1}}})
 
 SCENARIO(a_removal_races_a_delivery, RUNNING_CLOCKS, .before = {{OFFER, 0, 4}, {OFFER, 1, 6}},
-         .threads = {{WAIT}, {DO(WATCH_LOOP)}, {NAP(4), {REMOVE, 0, 0}}})
+         .threads = {{WAIT}, {DO(LOOP)}, {NAP(4), {REMOVE, 0, 0}}})
 
 SCENARIO(close_reaches_takers_on_their_way_to_sleep, DEFAULT, .before = {{OFFER, 0, NEVER_MS}},
          .threads = {{WAIT}, {WAIT}, {WAIT}, {DO(CLOSE)}})
 
 SCENARIO(whoever_gets_the_last_item_of_a_closed_queue_the_rest_hear, RUNNING_CLOCKS,
          .before = {{OFFER, 0, 5}, DO(CLOSE)},
-         .threads = {{WAIT}, {NAP(5), {WATCH_LOOP, 1, 5}}, {NAP(5), {REMOVE, 0, 0}}})
+         .threads = {{WAIT}, {NAP(5), {LOOP, 1, 5}}, {NAP(5), {REMOVE, 0, 0}}})
 
 SCENARIO(a_batch_with_a_clear_settles_at_its_end, RUNNING_CLOCKS, .before = {{OFFER, 0, 2}},
          .threads = {{WAIT},
-                     {DO(WATCH_LEVEL)},
+                     {DO(POLL_LEVEL)},
                      {DO(LOCK), DO(CLEAR), {OFFER, 1, 5}, {OFFER, 2, 1}, DO(UNLOCK)}})
 
 SCENARIO(an_edge_triggered_watcher_shares_with_a_taker, RUNNING_CLOCKS,
-         .threads = {{WAIT}, {DO(WATCH_EDGE)}, {{OFFER, 0, 0}, {OFFER, 1, 0}, {OFFER, 2, 2}}})
+         .threads = {{WAIT}, {DO(POLL_EDGE)}, {{OFFER, 0, 0}, {OFFER, 1, 0}, {OFFER, 2, 2}}})
 
 SCENARIO(a_watcher_that_reads_shares_with_a_batch_taker, RUNNING_CLOCKS,
          .before = {{OFFER, 0, 4}, {OFFER, 1, 4}},
-         .threads = {{{TAKE, 3, 4}}, {{WATCH_READ, 2, 0}}, {NAP(4), {OFFER, 2, -1}}})
+         .threads = {{{TAKE, 3, 4}}, {{POLL_AFTER_READ, 2, 0}}, {NAP(4), {OFFER, 2, -1}}})
 
-SCENARIO(the_manual_clock_wakes_takers_and_the_descriptor, MANUAL_CLOCKS,
+SCENARIO(the_manual_clock_wakes_takers_and_the_descriptor, MANUAL,
          .before = {{OFFER, 0, 2}, {OFFER, 1, 4}, {OFFER, 2, 4}},
-         .threads = {{WAIT}, {WAIT}, {DO(WATCH_EDGE)}, {{MOVE_CLOCK, 0, 2}, {MOVE_CLOCK, 0, 2}}})
+         .threads = {{WAIT}, {WAIT}, {DO(POLL_EDGE)}, {{MOVE_CLOCK, 0, 2}, {MOVE_CLOCK, 0, 2}}})
+
+SCENARIO(slack_holds_back_a_lazy_descriptor_on_the_manual_clock, LAZY_MANUAL,
+         .before = {{OFFER, 0, 1}, {OFFER, 1, 3}},
+         .threads = {{WAIT}, {DO(POLL_EDGE)}, {{MOVE_CLOCK, 0, 1}, {MOVE_CLOCK, 0, 3}}})
 
 SCENARIO(setting_the_wall_clock_back_does_not_stretch_a_timeout, REALTIME,
          .before = {{OFFER, 0, 50}},
          .threads = {{{TAKE, 1, 100}}, {NAP(10), {MOVE_CLOCK, 0, -3600000}}})
 
 SCENARIO(the_wall_clock_goes_back_after_the_timer_has_fired, REALTIME, .before = {{OFFER, 0, 2}},
-         .threads = {{DO(WATCH_READ)}, {NAP(2), {MOVE_CLOCK, 0, -5}, {OFFER, 1, 1}}})
+         .threads = {{DO(POLL_AFTER_READ)}, {NAP(2), {MOVE_CLOCK, 0, -5}, {OFFER, 1, 1}}})
 
 SCENARIO(a_suspend_past_the_deadline_is_noticed_within_a_second, BOOTTIME | REALTIME,
          .before = {{OFFER, 0, 3600000}}, .threads = {{WAIT}, {NAP(10), {MOVE_CLOCK, 0, 7200000}}})
+
+SCENARIO(one_dispatch_for_each_edge_leaves_nothing_behind, RUNNING_CLOCKS,
+         .before = {{OFFER, 0, 2}, {OFFER, 1, 2}, {OFFER, 2, 2}},
+         .threads = {{{DISPATCH_EDGE, 2, 1}}, {NAP(3), {OFFER, 3, -5}, {OFFER, 4, 3}}})
+
+SCENARIO(a_taker_gets_what_falls_due_during_a_dispatch, RUNNING_CLOCKS,
+         .before = {{OFFER, 0, 2}, {OFFER, 1, 5}},
+         .threads = {{{DISPATCH_LEVEL, 2, 5}}, {NAP(3), WAIT}, {NAP(4), {RESCHEDULE, 1, 0}}})
+
+SCENARIO(a_watcher_is_woken_while_another_is_in_its_callback, DEFAULT | LAZY,
+         .before = {{OFFER, 0, 2}, {OFFER, 1, 4}},
+         .threads = {{{DISPATCH_LEVEL, 1, 6}}, {NAP(3), DO(POLL_EDGE)}})
+
+SCENARIO(a_loop_that_is_alone_re_arms_for_what_is_offered_during_its_turn, RUNNING_CLOCKS,
+         .before = {{OFFER, 0, 20}},
+         .threads = {{{LOOP, 2, 2}}, {NAP(1), {OFFER, 1, 5}, NAP(1), {OFFER, 2, 1}}})
+
+SCENARIO(a_descriptor_that_is_asked_for_during_a_turn_is_armed, DEFAULT | LAZY,
+         .threads = {{{LOOP, 1, 5}}, {{OFFER, 0, 2}, DO(DISPATCH_EDGE)}})
+
+SCENARIO(a_loop_that_is_made_during_the_turn_of_another_is_woken, DEFAULT,
+         .threads = {{{LOOP, 1, 5}}, {NAP(1), DO(LOOP)}, {{OFFER, 0, 2}}})
+
+SCENARIO(a_call_that_only_looks_waits_for_a_batch, DEFAULT | MANUAL, .before = {{OFFER, 0, 2}},
+         .threads = {{{LOOK, 0, 0}, DO(TRIM)},
+                     {DO(LOCK), {OFFER, 1, 1}, {REMOVE, 0, 0}, DO(UNLOCK)}})
+
+SCENARIO(a_hastened_item_is_not_slept_through, RUNNING_CLOCKS, .before = {{OFFER, 0, 9}},
+         .threads = {{WAIT}, {{HASTEN, 0, 3}}, {{HASTEN, 0, 5}}})
+
+SCENARIO(a_taker_steps_in_for_one_that_freezes_at_any_point, DEFAULT | WITH_SPIN,
+         .threads = {{WAIT}, {WAIT}, {{OFFER, 0, 2}, {FREEZE, 0, 50}, NAP(10), {OFFER, 1, 90}}})
+
+SCENARIO(a_frozen_taker_does_not_keep_the_close_from_the_rest, DEFAULT,
+         .threads = {{WAIT}, {WAIT}, {{FREEZE, 0, 50}, DO(CLOSE)}})
 
 TEST(steady_items_cost_one_wake_up_each)
 {
@@ -135,24 +121,22 @@ TEST(steady_items_cost_one_wake_up_each)
         .threads = {{WAIT, WAIT, WAIT, WAIT, WAIT, WAIT},
                     {WAIT, WAIT, WAIT, WAIT, WAIT, WAIT},
                     {WAIT, WAIT, WAIT, WAIT, WAIT, WAIT}}};
-    /* And one for each taker at the close. */
-    assert_in_range(explore(&scenario, DEFAULT, 0).most_wakeups, 0, 5 + 3);
+    assert_in_range(explore(&scenario, DEFAULT, 0).most.wakeups, 5, 5 + 2);
 }
 
-TEST(items_that_are_due_together_wake_one_batch_taker)
+TEST(items_that_are_due_together_wake_one_batch_taker_and_its_deputy)
 {
     static const struct scenario scenario = {
         "together", .before = {{OFFER, 0, 3}, {OFFER, 1, 3}},
-        .threads = {{{TAKE, 3, NEVER_MS}}, {{TAKE, 3, NEVER_MS}}}};
-    /* The other looks once in case the first has stalled, and again at the close. */
-    assert_equal(explore(&scenario, DEFAULT, 0).most_wakeups, 1 + 2);
+        .threads = {{{TAKE, 3, NEVER_MS}}, {{TAKE, 3, NEVER_MS}}, {{TAKE, 3, NEVER_MS}}}};
+    assert_equal(explore(&scenario, DEFAULT, 0).most.wakeups, 2);
 }
 
 TEST(a_leader_is_signalled_once_however_often_the_head_moves_before_it_runs)
 {
     static const struct scenario scenario = {
         "once", .threads = {{WAIT}, {NAP(1), {OFFER, 0, 9}, {OFFER, 1, 8}, {OFFER, 2, 7}}}};
-    assert_equal(explore(&scenario, DEFAULT, 0).most_signals, 1);
+    assert_equal(explore(&scenario, DEFAULT, 0).most.signals, 1);
 }
 
 TEST(slack_gathers_the_deputys_items_too)
@@ -160,15 +144,15 @@ TEST(slack_gathers_the_deputys_items_too)
     static const struct scenario scenario = {
         "gathered", .before = {{OFFER, 0, 1}, {OFFER, 1, 5}, {OFFER, 2, 6}},
         .threads = {{{TAKE, 3, NEVER_MS}}, {{TAKE, 3, NEVER_MS}}, {{TAKE, 3, NEVER_MS}}}};
-    /* At 4 and 8 ms, and the third taker at the close. */
-    assert_equal(explore(&scenario, WITH_SLACK, 0).most_wakeups, 2 + 1);
+    /* At 4 and 8 ms. */
+    assert_equal(explore(&scenario, WITH_SLACK, 0).most.wakeups, 2);
 }
 
 TEST(a_taker_that_is_within_the_spin_does_not_sleep)
 {
     static const struct scenario scenario = {"spun", .before = {{OFFER, 0, 1}},
                                              .threads = {{WAIT}}};
-    assert_equal(explore(&scenario, WITH_SPIN, 0).most_wakeups, 0);
+    assert_equal(explore(&scenario, WITH_SPIN, 0).most.wakeups, 0);
 }
 
 TEST(a_thread_with_no_timer_slack_wakes_early_only_once)
@@ -176,13 +160,13 @@ TEST(a_thread_with_no_timer_slack_wakes_early_only_once)
     static const struct scenario scenario = {
         "no-slack", .before = {{OFFER, 0, 3}, {OFFER, 1, 6}, {OFFER, 2, 9}},
         .threads = {{WAIT, WAIT, WAIT}}};
-    assert_in_range(explore(&scenario, LAZY, 0).most_wakeups, 0, 3 + 1);
+    assert_in_range(explore(&scenario, LAZY, 0).most.wakeups, 0, 3 + 1);
 }
 
 TEST(large_random_scenarios_keep_every_promise)
 {
-    for (int seed = 0; seed < 10000 * effort(); seed++)
-        try_seed(seed, &settings[seed % COUNT_OF(settings)]);
+    for (int seed = 0; seed < 6000 * effort(); seed++)
+        try_seed(seed);
 }
 
 #else

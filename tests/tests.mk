@@ -3,6 +3,7 @@
 TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/test_*.c))
 # 0 leaves out the deterministic scheduler, which needs glibc and cannot run under TSan.
 SCHEDULER ?= 1
+TESTS := $(filter-out $(if $(filter 0,$(SCHEDULER)),$(BUILD)/tests/test_interleavings_%),$(TESTS))
 SUPPORT := $(call objects,tests/support/check.c tests/support/process.c)
 MODEL := $(wildcard tests/model/*.c) tests/support/virtual.c
 
@@ -38,6 +39,17 @@ $(BUILD)/tests/test_model: $(call objects,$(MODEL))
 $(BUILD)/tests/test_thrift: $(call objects,tests/support/virtual.c)
 $(BUILD)/tests/test_memory: $(call objects,tests/support/faults.c)
 ifeq ($(SCHEDULER),1)
-$(BUILD)/tests/test_interleavings: $(call objects,$(wildcard tests/explore/*.c) tests/support/virtual.c)
+$(filter $(BUILD)/tests/test_interleavings%,$(TESTS)): \
+	$(call objects,$(wildcard tests/explore/*.c) tests/support/virtual.c)
 endif
+
+# In the stress test, each exported function is a macro that notes the call: see stress/exports.c.
+STRESS := $(call objects,$(wildcard tests/stress/*.c))
+$(BUILD)/noted_calls.h: lib/package/delayq.map $(BUILD)/config
+	@awk -F '[ ;]+' 'BEGIN { print "#include <delayq/loop.h>\nvoid note_call(int line);" } \
+		$$2 ~ /^delayq_/ { printf "#define %s(...) (note_call(%d), %s(__VA_ARGS__))\n", $$2, NR, $$2 }' \
+		$< >$@
+$(STRESS): $(BUILD)/noted_calls.h
+$(STRESS): private override CPPFLAGS += -include $(BUILD)/noted_calls.h
+$(BUILD)/tests/test_stress: $(STRESS)
 $(BUILD)/tests/test_faults $(BUILD)/tests/test_faults_loop: $(call objects,tests/support/faults.c)

@@ -1,30 +1,7 @@
-/* Where each item should be, and the promises checked against that. */
+/* Moves each item through the ledger, and checks that the move is allowed. */
 #include "ledger.h"
 
 struct ledger ledger;
-
-static int64_t earlier(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
-static int64_t later(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
-
-int64_t after(int64_t time, int64_t span)
-{
-    return span == DELAYQ_NEVER ? span : time + span;
-}
-
-static int look_up(delayq_id id, struct delayq_item *item)
-{
-    set_unobserved(true);
-    int state = delayq_get(ledger.queue, id, item);
-    set_unobserved(false);
-    return state;
-}
 
 static bool is_manual(void)
 {
@@ -37,25 +14,7 @@ int64_t queue_now(void)
     return is_manual() ? ledger.manual_now : virtual_now(offset ? CLOCK_REALTIME : CLOCK_MONOTONIC);
 }
 
-static const struct entry *head(void)
-{
-    static const struct entry none = {.deadline = DELAYQ_NEVER, .sequence = INT32_MAX};
-    const struct entry *first = &none;
-    for (const struct entry *entry = ledger.items; entry < ledger.items + MOST_ITEMS; entry++)
-        if (entry->pending &&
-            (entry->deadline < first->deadline ||
-             (entry->deadline == first->deadline && entry->sequence < first->sequence)))
-            first = entry;
-    return first;
-}
-
-bool is_finished(void)
-{
-    return ledger.closed && head()->deadline == DELAYQ_NEVER;
-}
-
-/* When consumers owe it a wake-up, on CLOCK_MONOTONIC. */
-static int64_t wake_for(int64_t deadline)
+int64_t wake_for(int64_t deadline)
 {
     int64_t wake = on_grid(deadline, ledger.options.slack);
     if (wake == DELAYQ_NEVER || (is_manual() && wake > queue_now()))
@@ -63,109 +22,160 @@ static int64_t wake_for(int64_t deadline)
     return is_manual() ? 0 : wake - queue_now() + kernel.monotonic;
 }
 
-/* A taker may take a second to notice that a real clock was moved. */
-static int64_t noticed_by(void)
+int64_t noticed_by(void)
 {
     return ledger.last_moved + (ledger.last_moved == 0 || is_manual() ? 0 : DELAYQ_SEC(1));
 }
 
-void record_set(int item, int64_t from, int64_t delay)
+const struct entry *first_entry(const struct entry *except)
 {
-    struct entry *entry = &ledger.items[item];
-    struct delayq_item found;
-    REQUIRE(look_up(entry->id, &found) == 0, "an item that was set is not in the queue");
-    entry->pending = true;
-    entry->deadline = found.deadline;
-    entry->sequence = ledger.sequence++;
-    entry->set_at = kernel.monotonic;
-    REQUIRE(ledger.last_moved > 0 || (entry->deadline >= after(from, delay) &&
-                                      entry->deadline <= after(queue_now(), delay)),
-            "a deadline is not the delay after its call");
+    static const struct entry none = {.deadline = DELAYQ_NEVER, .sequence = INT32_MAX};
+    const struct entry *first = &none;
+    FOR_EACH_ENTRY(entry)
+    if (entry->place == PENDING && entry != except &&
+        (entry->deadline < first->deadline ||
+         (entry->deadline == first->deadline && entry->sequence < first->sequence)))
+        first = entry;
+    return first;
+}
+
+size_t count_in(enum place place)
+{
+    size_t count = 0;
+    FOR_EACH_ENTRY(entry)
+    count += entry->place == place;
+    return count;
+}
+
+bool is_finished(void)
+{
+    if (!ledger.closed)
+        return false;
+    FOR_EACH_ENTRY(entry)
+    if ((entry->place == PENDING || entry->place == HELD) && entry->deadline != DELAYQ_NEVER)
+        return false;
+    return true;
+}
+
+int expected_state(const struct entry *entry)
+{
+    if (entry->place != HELD)
+        return entry->place == PENDING ? DELAYQ_PENDING : -ENOENT;
+    if (entry->cancelled)
+        return DELAYQ_HELD_CANCELLED;
+    return entry->again ? DELAYQ_HELD_AGAIN : DELAYQ_HELD;
+}
+
+int look_up(delayq_id id, struct delayq_item *item)
+{
+    set_unobserved(true);
+    int state = delayq_get(ledger.queue, id, item);
+    set_unobserved(false);
+    return state;
+}
+
+void begin_call(int thread, enum call_kind kind, int64_t timeout, bool has_token)
+{
+    ledger.calls[thread] = (struct call){.kind = kind,
+                                         .start = kernel.monotonic,
+                                         .timeout_end = after(kernel.monotonic, timeout),
+                                         .has_token = has_token};
+}
+
+/* A call that waits has done part of its work by its first unlock, long before it returns. */
+void record_unlock(int thread)
+{
+    struct call *call = &ledger.calls[thread];
+    if (call->has_unlocked)
+        return;
+    call->has_unlocked = true;
+    call->first_unlock = queue_now();
+    if (call->kind == CANCELLING && call->entry->place == HELD && call->entry->id == call->id) {
+        call->found_held = true;
+        call->entry->waiting_cancels++;
+        record_cancelled(call->entry);
+    }
+}
+
+void record_pending(struct entry *entry, int64_t deadline)
+{
+    *entry = (struct entry){.place = PENDING,
+                            .id = entry->id,
+                            .deadline = deadline,
+                            .sequence = ledger.sequence++,
+                            .set_at = kernel.monotonic};
+    if (entry - ledger.items >= ledger.item_count)
+        ledger.item_count = (int)(entry - ledger.items) + 1;
 }
 
 void record_removed(const struct delayq_item *item, void *unused)
 {
     (void)unused;
     struct entry *entry = item->data;
-    REQUIRE(entry->pending, "an item left twice");
+    REQUIRE(entry->place != HELD, "an item is with a consumer and with another caller");
+    REQUIRE(entry->place == PENDING, "an item left twice");
     REQUIRE(entry->id == item->id && entry->deadline == item->deadline, "an item changed");
-    entry->pending = false;
+    entry->place = ABSENT;
+}
+
+void record_cancelled(struct entry *entry)
+{
+    entry->cancelled = true;
+    entry->again = false;
+    entry->deadline = DELAYQ_NEVER;
+}
+
+/* Calls take no virtual time, so only these excuse even a nanosecond. */
+static int64_t last_excuse(void)
+{
+    return later(tally.last_stall, ledger.last_thaw);
 }
 
 void record_delivered(int thread, const struct delayq_item *item)
 {
-    const struct entry *entry = item->data;
-    REQUIRE(entry == head(), "an item left out of order");
+    struct entry *entry = item->data;
+    bool in_order = entry == first_entry(NULL);
     record_removed(item, NULL);
+    REQUIRE(in_order, "an item left out of order");
     REQUIRE(item->deadline <= later(queue_now(), ledger.highest), "an item left early");
-    /* Calls take no virtual time, so nothing else excuses even a nanosecond. */
     int64_t could_leave = later(wake_for(item->deadline), entry->set_at);
-    int64_t could_take = later(ledger.calls[thread].start, later(tally.last_stall, noticed_by()));
+    int64_t could_take = later(ledger.calls[thread].start, later(last_excuse(), noticed_by()));
     REQUIRE(kernel.monotonic <= later(could_leave, could_take), "an item left late");
+    if (ledger.options.flags & DELAYQ_HOLD) {
+        entry->place = HELD;
+        entry->consumer = thread;
+        entry->delivered_deadline = item->deadline;
+        entry->deadline = DELAYQ_NEVER;
+    }
 }
 
-void check_timed_out(int thread)
+/* A cancel whose token is raised is on its way out, so done may or may not leave it the item. */
+static bool is_awaited(const struct entry *entry)
+{
+    for (const struct call *call = ledger.calls; call < ledger.calls + ledger.thread_count; call++)
+        if (call->found_held && call->entry == entry && !is_interrupted(call))
+            return true;
+    return false;
+}
+
+void record_done(struct entry *entry, int result)
+{
+    if (entry->again || is_awaited(entry))
+        REQUIRE(result == 1, "done has claimed an item that is not its own");
+    else
+        REQUIRE(result == 0 || (result == 1 && entry->waiting_cancels > 0), "no call got an item");
+    if (entry->again)
+        record_pending(entry, entry->deadline);
+    else
+        entry->place = result ? PROMISED : ABSENT;
+}
+
+void check_timeout(int thread)
 {
     int64_t end = ledger.calls[thread].timeout_end;
     int64_t timeout = end - ledger.calls[thread].start;
-    REQUIRE(kernel.monotonic >= end, "a take timed out early");
-    /* A stall may have come before the call could read the clock. */
-    REQUIRE(kernel.monotonic <= later(end, tally.last_stall + timeout), "a take timed out late");
-    REQUIRE(!is_finished(), "a take timed out on a finished queue");
-    REQUIRE(head()->deadline > queue_now() || tally.last_stall == kernel.monotonic ||
-                ledger.last_moved > 0,
-            "a take timed out with an item due");
-}
-
-static void check_places(void)
-{
-    size_t pending = 0;
-    for (const struct entry *entry = ledger.items; entry < ledger.items + MOST_ITEMS; entry++) {
-        struct delayq_item found;
-        REQUIRE(!entry->id || (look_up(entry->id, &found) == 0) == entry->pending,
-                "an item is in two places, or none");
-        pending += entry->pending;
-    }
-    set_unobserved(true);
-    REQUIRE(delayq_size(ledger.queue) == pending, "the counts do not add up");
-    set_unobserved(false);
-}
-
-static void check_waiters(int64_t wake)
-{
-    int64_t first = DELAYQ_NEVER;
-    uint32_t count = 0;
-    for (int thread = 0; thread < ledger.thread_count; thread++) {
-        if (thread_wakes_at(thread) < 0)
-            continue;
-        REQUIRE(!(ledger.interrupted && ledger.calls[thread].has_token), "a token was ignored");
-        REQUIRE(!is_finished(), "a taker sleeps on a finished queue");
-        first = earlier(first, thread_wakes_at(thread));
-        count++;
-    }
-    REQUIRE(count == 0 || first <= later(wake, noticed_by()), "no taker will wake for the head");
-}
-
-static void check_timer(int64_t wake)
-{
-    bool watched = false;
-    for (int thread = 0; thread < ledger.thread_count; thread++)
-        watched |= thread_awaits_descriptor(thread);
-    if (watched)
-        REQUIRE(virtual_timer_end() <= wake, "the descriptor's watcher will not wake for the head");
-    if (wake <= kernel.monotonic)
-        REQUIRE(kernel.readable, "an item is due, and the descriptor is not readable");
-    else if ((ledger.options.flags & DELAYQ_LAZY_REARM) || ledger.highest > 0)
-        REQUIRE(kernel.readable || virtual_timer_end() <= wake, "the timer is armed too late");
-    else
-        REQUIRE(!kernel.readable && virtual_timer_end() == wake, "the timer is not the head's");
-}
-
-void check_all_asleep(void)
-{
-    int64_t wake = is_finished() ? 0 : wake_for(head()->deadline);
-    check_places();
-    check_waiters(wake);
-    if (kernel.timer_exists)
-        check_timer(wake);
+    REQUIRE(kernel.monotonic >= end, "a call timed out early");
+    /* A stall may have come before the call could read the clock, and a spinner goes by ticks. */
+    int64_t latest = on_grid(later(end, last_excuse() + timeout), ledger.options.spin ? TICK : 0);
+    REQUIRE(kernel.monotonic <= latest, "a call timed out late");
 }

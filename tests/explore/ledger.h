@@ -1,46 +1,124 @@
 /*
- * Where each item should be, and the promises checked against that. A call's unlock is not a
- * point of choice, so an entry made straight after a call is atomic with it.
+ * Where each item should be, kept apart from the library. A call's unlock is not a point of
+ * choice, so an entry made straight after a call is atomic with it.
  */
 #ifndef TESTS_LEDGER_H
 #define TESTS_LEDGER_H
 
 #include "scenario.h"
 
+enum place {
+    ABSENT,
+    PENDING,
+    HELD,
+    PROMISED, /* delayq_done has left it to a cancel, which has yet to return. */
+};
+
+struct entry {
+    enum place place;
+    delayq_id id;
+    int64_t deadline; /* If it is held, the next one, or else DELAYQ_NEVER. */
+    int sequence;
+    int64_t set_at;
+    /* These are for a held item. */
+    int64_t delivered_deadline;
+    int consumer;
+    bool again;
+    bool cancelled;
+    int waiting_cancels;
+};
+
+enum call_kind {
+    OTHER_CALL,
+    TAKING,
+    PUTTING,
+    CANCELLING
+};
+
+struct call {
+    enum call_kind kind;
+    int64_t start;
+    int64_t timeout_end;
+    bool has_token;
+    bool has_unlocked;
+    int64_t first_unlock; /* On the queue's clock. */
+    struct entry *entry;  /* Of a cancel, as is `id`. */
+    delayq_id id;
+    bool found_held; /* And has not yet returned. */
+};
+
+/* Deadlines are on the queue's clock, and other times on CLOCK_MONOTONIC. */
 extern struct ledger {
     delayq *queue;
     struct delayq_options options;
+    struct delayq_token token;
     bool closed;
     bool interrupted;
+    bool has_descriptor; /* The application has called delayq_fd. */
+    bool was_read;       /* By a watcher that has yet to poll to the end. */
+    int dispatches;      /* Under way, and so yet to re-arm. */
+    int turns;           /* Of loops, likewise. */
     int64_t manual_now;
-    int64_t highest;    /* Of the queue's clock, before it was last set back. */
-    int64_t last_moved; /* This and all other times but deadlines are on CLOCK_MONOTONIC. */
+    int64_t highest; /* Of the queue's clock, before it was last set back. */
+    int64_t last_moved;
+    int64_t last_offer;
+    int64_t last_thaw; /* It may be still to come. */
+    int freezes;
     int sequence;
     int thread_count;
-    struct entry {
-        bool pending;
-        delayq_id id;
-        int64_t deadline;
-        int sequence;
-        int64_t set_at;
-    } items[MOST_ITEMS];
-    struct call {
-        int64_t start;
-        int64_t timeout_end;
-        bool has_token;
-    } calls[MOST_PLAYERS];
+    int item_count;
+    struct entry items[MOST_ITEMS];
+    struct call calls[MOST_PLAYERS];
 } ledger;
 
-int64_t after(int64_t time, int64_t span);
+#define FOR_EACH_ENTRY(entry)                                                                      \
+    for (struct entry *entry = ledger.items; (entry) < ledger.items + ledger.item_count; (entry)++)
+
+static inline int64_t earlier(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline int64_t later(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline int64_t after(int64_t time, int64_t span)
+{
+    return span == DELAYQ_NEVER ? span : time + span;
+}
+
+static inline bool is_interrupted(const struct call *call)
+{
+    return call->has_token && ledger.interrupted;
+}
+
 int64_t queue_now(void);
+/* When consumers owe a deadline a wake-up. */
+int64_t wake_for(int64_t deadline);
+/* A taker may take a second to notice that a real clock was moved. */
+int64_t noticed_by(void);
+
+/* The earliest pending item, leaving out `except`. If there is none, one at DELAYQ_NEVER. */
+const struct entry *first_entry(const struct entry *except);
+size_t count_in(enum place place);
 bool is_finished(void);
+/* What delayq_get should return. */
+int expected_state(const struct entry *entry);
+/* What the library says, asked without a point of choice. */
+int look_up(delayq_id id, struct delayq_item *item);
 
-/* The item was offered or rescheduled, by a call that began when the queue's clock read `from`. */
-void record_set(int item, int64_t from, int64_t delay);
+void begin_call(int thread, enum call_kind kind, int64_t timeout, bool has_token);
+void record_unlock(int thread);
+void record_pending(struct entry *entry, int64_t deadline);
 void record_removed(const struct delayq_item *item, void *unused);
+void record_cancelled(struct entry *entry);
 void record_delivered(int thread, const struct delayq_item *item);
+void record_done(struct entry *entry, int result);
+void check_timeout(int thread);
 
-void check_timed_out(int thread);
+/* asleep.c */
 void check_all_asleep(void);
 
 #endif

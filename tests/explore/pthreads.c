@@ -24,6 +24,7 @@ static void take(pthread_mutex_t *mutex)
     require_intact(mutex);
     mutex->__data.__owner = run.current + 1;
     self()->mutexes_held++;
+    self()->yields = 0;
     if (is_queues(mutex))
         run.queue_holder = run.current;
 }
@@ -34,6 +35,20 @@ static void send_to_a_processor(struct thread *thread)
         thread->not_before = kernel.monotonic + run.schedule->wake_latency;
 }
 
+/* As with a futex, one sleeper is woken at a time, and goes to the back if it is too late. */
+static void wake_first_in_line(const pthread_mutex_t *mutex)
+{
+    struct thread *first = NULL;
+    for (struct thread *thread = threads; thread < threads + run.schedule->thread_count; thread++)
+        if (thread->state == ON_MUTEX && thread->wanted == mutex &&
+            (!first || thread->ticket < first->ticket))
+            first = thread;
+    if (first && !first->woken) {
+        first->woken = true;
+        send_to_a_processor(first);
+    }
+}
+
 int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex)
 {
     if (!is_scheduled())
@@ -41,9 +56,16 @@ int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex)
     require_intact(mutex);
     REQUIRE(holder_of(mutex) != run.current, "a thread locks a mutex twice");
     self()->wanted = mutex;
-    block(LOCKING, DELAYQ_NEVER);
+    while (run.schedule->wake_latency > 0 && holder_of(mutex) >= 0) {
+        self()->ticket = run.tickets++;
+        block(ON_MUTEX, DELAYQ_NEVER);
+    }
+    if (!run.schedule->prunes || self()->mutexes_held == 0 || holder_of(mutex) >= 0)
+        block(LOCKING, DELAYQ_NEVER);
     self()->was_refused = false;
     take(mutex);
+    if (run.schedule->call_time > 0 && is_queues(mutex))
+        thread_sleep(run.schedule->call_time);
     return 0;
 }
 
@@ -75,9 +97,8 @@ int __wrap_pthread_mutex_unlock(pthread_mutex_t *mutex)
     mutex->__data.__owner = 0;
     self()->mutexes_held--;
     self()->just_read_clock = false;
-    for (int i = 0; run.schedule->wake_latency > 0 && i < run.schedule->thread_count; i++)
-        if (threads[i].state == LOCKING && threads[i].wanted == mutex)
-            send_to_a_processor(&threads[i]);
+    if (run.schedule->wake_latency > 0)
+        wake_first_in_line(mutex);
     if (!is_queues(mutex))
         return 0;
     run.queue_holder = -1;
@@ -94,8 +115,20 @@ int __wrap_pthread_mutex_destroy(pthread_mutex_t *mutex)
     return 0;
 }
 
+int __wrap_pthread_cond_init(pthread_cond_t *cond, const pthread_condattr_t *attributes)
+{
+    clockid_t clock = CLOCK_REALTIME;
+    if (attributes)
+        pthread_condattr_getclock(attributes, &clock);
+    REQUIRE(clock == CLOCK_MONOTONIC, "a wait would follow the wall clock");
+    memset(cond, 0, 1);
+    self()->is_waiter = true;
+    return 0;
+}
+
 int __wrap_pthread_cond_destroy(pthread_cond_t *cond)
 {
+    self()->is_waiter = false;
     memset(cond, DESTROYED, 1);
     return 0;
 }
@@ -128,12 +161,15 @@ int __wrap_pthread_cond_timedwait(pthread_cond_t *cond, pthread_mutex_t *mutex,
                                   const struct timespec *until)
 {
     require_intact(cond);
+    if (!run.schedule->prunes)
+        block(RUNNING, DELAYQ_NEVER);
     act_on_cancel();
     __wrap_pthread_mutex_unlock(mutex);
     self()->cond = cond;
     self()->wanted = mutex;
     int64_t end = until ? nanoseconds_of(until) : DELAYQ_NEVER;
-    block(WAITING, end < DELAYQ_NEVER - self()->timer_slack ? end + self()->timer_slack : end);
+    bool has_slack = kernel.monotonic < end && end < DELAYQ_NEVER - self()->timer_slack;
+    block(WAITING, has_slack ? end + self()->timer_slack : end);
     self()->cond = NULL;
     take(mutex);
     tally.wakeups++;
@@ -165,11 +201,11 @@ int __wrap_pthread_cond_signal(pthread_cond_t *cond)
     return 0;
 }
 
-/* Straight after a clock reading with no mutex held, this is the spin. */
+/* In a waiter that has just read the clock, this is the spin. */
 void __wrap_pthread_testcancel(void)
 {
     act_on_cancel();
-    if (self()->just_read_clock && self()->mutexes_held == 0 && !self()->missed_signal)
+    if (self()->is_waiter && self()->just_read_clock && !self()->missed_signal)
         block(SPINNING, (kernel.monotonic / TICK + 1) * TICK);
     self()->missed_signal = false;
 }
@@ -180,6 +216,7 @@ int __wrap_sched_yield(void)
     if (!is_scheduled())
         return 0;
     tally.yields++;
+    self()->yields++;
     if (run.schedule->yield_time > 0)
         thread_sleep(run.schedule->yield_time);
     return 0;

@@ -8,28 +8,43 @@
 #define MOST_ITEMS 12
 #define MOST_STEPS 10
 #define NEVER_MS INT32_MAX
+#define PUT_DELAY_MS 2
 
+/* Each comment gives the meaning of a step's `subject` and `ms`. */
 enum action {
-    DONE,
+    END,
     OFFER,      /* item, delay */
+    PUT,        /* item, timeout */
+    PUT_TOKEN,  /* item, timeout */
     RESCHEDULE, /* item, delay */
-    HASTEN,     /* item, delay: reschedules it many times, each earlier, ending there */
+    HASTEN,     /* item, delay */
+    REPEAT,     /* item, period: only with DELAYQ_HOLD */
+    CREEP,      /* item, delay: reschedules it many times, each earlier, ending there */
     REMOVE,     /* item */
+    CANCEL,     /* item, timeout */
+    CANCEL_TOKEN,
     CLEAR,
     CLOSE,
+    TRIM,
+    LOOK, /* item: each call that only looks */
     LOCK,
     UNLOCK,
-    TAKE,       /* most items, timeout */
-    TAKE_TOKEN, /* most items, timeout */
-    INTERRUPT,  /* Raises that token. */
-    CANCEL,     /* thread */
-    /* These four consume until the queue is finished: most items a poll, time to handle them. */
-    WATCH_LEVEL,
-    WATCH_EDGE,
-    WATCH_READ, /* Reads the descriptor first. */
-    WATCH_LOOP, /* Polls as delayq_loop does. */
-    SLEEP,      /* -, span */
-    MOVE_CLOCK, /* -, change: an advance, a suspend or a setting, as suits the clock */
+    TAKE, /* most items, timeout */
+    TAKE_TOKEN,
+    /* Ends the thread's holds. Its next take, put or cancel does so too, and so does its end. */
+    DONE,
+    INTERRUPT,     /* Raises the token. */
+    CANCEL_THREAD, /* thread */
+    FREEZE,        /* thread, span */
+    SLEEP,         /* -, span */
+    MOVE_CLOCK,    /* -, change: an advance, a suspend or a setting, as suits the clock */
+    /* These consume until the queue is finished: most items a call, time to handle each. */
+    POLL_LEVEL,
+    POLL_EDGE,
+    POLL_AFTER_READ,
+    DISPATCH_LEVEL,
+    DISPATCH_EDGE,
+    LOOP, /* Takes turns as delayq_loop does. */
 };
 
 struct step {
@@ -49,16 +64,26 @@ struct scenario {
     /* One more thread closes and clears the queue long after, so that every thread must end. */
     struct step threads[MOST_PLAYERS - 1][MOST_STEPS];
     struct step before[MOST_STEPS];
+    uint32_t flags; /* Added to the setting's. */
+    uint32_t capacity;
 };
+
+/* What a run did before the queue was wound up. */
+struct outcome {
+    int wakeups;
+    int signals;
+    uint32_t results[MOST_PLAYERS]; /* RESULT_BIT of each thread's last put or cancel. */
+};
+#define RESULT_BIT(result) (UINT32_C(1) << -(result) % 31)
 
 /* Runs it once, with the choices that `schedule` makes. Returns the promise broken, or NULL. */
 const char *play(const struct scenario *scenario, const struct setting *setting,
-                 struct schedule schedule, struct delayq_stats *stats);
+                 struct schedule schedule, struct outcome *outcome);
 
 /* Whether the scenario's own steps are over, so that further choices show nothing new. */
 bool is_winding_up(void);
 
-/* Three takers, two producers and a descriptor consumer at most. */
+/* Three takers, three producers and a descriptor consumer at most. */
 struct scenario random_scenario(uint64_t *seed, const struct setting *setting);
 
 #endif

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-struct run run = {.current = OUTSIDE};
+struct run run = {.current = OUTSIDE, .queue_holder = -1};
 struct thread threads[MOST_THREADS + 1];
 struct tally tally;
 
@@ -21,7 +21,9 @@ _Noreturn void schedule_fail(const char *reason)
 {
     run.failure = reason;
     run.unobserved = false;
+    run.queue_holder = -1;
     switch_to(OUTSIDE);
+    fprintf(stderr, "Before the threads began: %s\n", reason);
     abort();
 }
 
@@ -51,7 +53,9 @@ static bool can_run(const struct thread *thread)
     case LOCKING:
         return holder_of(thread->wanted) < 0;
     case WAITING:
-        return is_awake(thread) && holder_of(thread->wanted) < 0;
+        return is_awake(thread) && holder_of(thread->wanted) < 0 &&
+               !(run.schedule->prunes && run.queue_holder >= 0);
+    case ON_MUTEX:
     case SPINNING:
     case SLEEPING:
         return is_awake(thread);
@@ -120,6 +124,14 @@ static int list_threads(int *listed, int *runnable)
     return count;
 }
 
+static void stall(void)
+{
+    /* Off a tick, a spinner or a taker within its timer slack could not be exactly on time. */
+    tally.last_stall = on_grid(next_event(), TICK);
+    virtual_move(tally.last_stall - kernel.monotonic);
+    say("is held up", run.current);
+}
+
 static int pick_thread(void)
 {
     static int listed[MOST_THREADS];
@@ -142,9 +154,7 @@ static int pick_thread(void)
             say(choice < runnable ? "runs" : "wakes spuriously", listed[choice]);
             return listed[choice];
         }
-        /* Off a tick, a spinner or a taker within its timer slack could not be exactly on time. */
-        tally.last_stall = on_grid(next_event(), TICK);
-        virtual_move(tally.last_stall - kernel.monotonic);
+        stall();
     }
 }
 
@@ -159,16 +169,32 @@ void block(enum state state, int64_t until)
         switch_to(pick_thread());
     thread->state = RUNNING;
     thread->until = DELAYQ_NEVER;
-    thread->has_acted = state != SLEEPING && state != SPINNING;
+    thread->has_acted =
+        state != SLEEPING && state != SPINNING && !(state == WAITING && run.schedule->prunes);
+}
+
+static void before_reading(void)
+{
+    /* Further rounds of a loop that yields and reads the clock would show nothing new. */
+    if (self()->yields > 3)
+        return;
+    if (!run.schedule->prunes)
+        block(RUNNING, DELAYQ_NEVER);
+    else if (self()->has_acted && next_event() != DELAYQ_NEVER && run.schedule->choose(2, 1))
+        stall();
+    self()->just_read_clock = true;
 }
 
 static void before_kernel_call(bool reads_clock)
 {
     if (!is_scheduled())
         return;
-    REQUIRE(reads_clock || run.queue_holder == run.current, "a re-arm without the mutex");
+    if (reads_clock) {
+        before_reading();
+        return;
+    }
+    REQUIRE(run.queue_holder == run.current, "a re-arm without the mutex");
     block(RUNNING, DELAYQ_NEVER);
-    self()->just_read_clock = reads_clock;
 }
 
 _Noreturn void end_thread(void)

@@ -12,6 +12,9 @@
 /* Scenarios keep to multiples of this, and a spinning thread looks at the clock this often. */
 #define TICK DELAYQ_MS(1)
 
+/* The kernel's default. */
+#define TIMER_SLACK DELAYQ_US(50)
+
 enum trylock_rule {
     TRYLOCK_WAITS, /* Like pthread_mutex_lock, which leaves the fewest schedules. */
     TRYLOCK_FAILS_IF_HELD,
@@ -32,9 +35,16 @@ struct schedule {
     void (*on_queue_unlock)(int thread); /* May be NULL. */
     int64_t timer_slack;                 /* Each thread's, to begin with. */
     int64_t wake_latency;                /* From a signal or an unlock until the sleeper runs. */
+    int64_t call_time;                   /* How long the queue's mutex is held each time. */
     int64_t yield_time;                  /* How long sched_yield takes. */
     enum trylock_rule trylock;
     int most_points; /* More than this many, and the threads are taken to be in an endless loop. */
+    /*
+     * Leaves out the choices that mostly repeat others. A clock reading may then be
+     * held up but not preempted, and a waiter's own mutex is a point of choice only on its way to
+     * sleep.
+     */
+    bool prunes;
     bool verbose;
 };
 

@@ -1,7 +1,7 @@
 /* Chooses the schedules to try: depth first, at random, or as a failure printed them. */
 #include "search.h"
 
-#include "support/check.h"
+#include "ledger.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -10,6 +10,19 @@
 #include <unistd.h>
 
 #define MOST_CHOICES 20000
+
+static const struct setting settings[] = {
+    {"default", {0}, TIMER_SLACK},
+    {"lazy", {.flags = DELAYQ_LAZY_REARM}, 0},
+    {"slack", {.slack = DELAYQ_MS(4)}, TIMER_SLACK},
+    {"spin", {.spin = DELAYQ_MS(2)}, TIMER_SLACK},
+    {"realtime", {.clock = DELAYQ_CLOCK_REALTIME}, TIMER_SLACK},
+    {"boottime", {DELAYQ_LAZY_REARM, DELAYQ_CLOCK_BOOTTIME, 0, DELAYQ_MS(2), DELAYQ_MS(1), {0}}, 0},
+    {"manual", {.clock = DELAYQ_CLOCK_MANUAL}, TIMER_SLACK},
+    {"lazy-manual", {DELAYQ_LAZY_REARM, DELAYQ_CLOCK_MANUAL, 0, DELAYQ_MS(2), 0, {0}}, TIMER_SLACK},
+};
+
+static const struct schedule sampled = {.trylock = TRYLOCK_MAY_FAIL};
 
 static char label[200];
 static char choices[MOST_CHOICES + 1]; /* As letters, from 'a'. */
@@ -48,10 +61,10 @@ static void on_crash(int number)
     _exit(128 + number);
 }
 
-static struct delayq_stats run_once(const struct scenario *scenario, const struct setting *setting,
-                                    struct schedule schedule, int bound)
+static struct outcome run_once(const struct scenario *scenario, const struct setting *setting,
+                               struct schedule schedule, int bound)
 {
-    struct delayq_stats found = {0};
+    struct outcome found = {0};
     made = 0;
     budget = bound;
     schedule.choose = choose;
@@ -65,7 +78,7 @@ static struct delayq_stats run_once(const struct scenario *scenario, const struc
 
 /* Returns whether a replay was asked for, in which case nothing else is to be run. */
 static bool replay(const struct scenario *scenario, const struct setting *setting,
-                   enum trylock_rule trylock)
+                   struct schedule schedule)
 {
     const char *wanted = getenv("DELAYQ_REPLAY");
     snprintf(label, sizeof(label), "%s/%s/", scenario->name, setting->name);
@@ -75,8 +88,8 @@ static bool replay(const struct scenario *scenario, const struct setting *settin
     if (wanted && strncmp(wanted, label, strlen(label)) == 0) {
         snprintf(choices, sizeof(choices), "%s", wanted + strlen(label));
         given = (int)strlen(choices);
-        run_once(scenario, setting, (struct schedule){.trylock = trylock, .verbose = true},
-                 INT32_MAX);
+        schedule.verbose = true;
+        run_once(scenario, setting, schedule, INT32_MAX);
     }
     return wanted != NULL;
 }
@@ -92,33 +105,62 @@ static bool backtrack(void)
     return given > 0;
 }
 
-struct findings try_every_schedule(const struct scenario *scenario, const struct setting *setting,
-                                   int bound)
+static void add_findings(struct findings *total, struct findings more)
 {
+    total->runs += more.runs;
+    total->most.wakeups = (int)later(total->most.wakeups, more.most.wakeups);
+    total->most.signals = (int)later(total->most.signals, more.most.signals);
+    for (int i = 0; i < MOST_PLAYERS; i++)
+        total->most.results[i] |= more.most.results[i];
+}
+
+static bool moves_clock(const struct scenario *scenario)
+{
+    for (int thread = 0; thread < COUNT_OF(scenario->threads); thread++)
+        for (int i = 0; i < MOST_STEPS; i++)
+            if (scenario->threads[thread][i].action == MOVE_CLOCK)
+                return true;
+    return false;
+}
+
+static struct findings try_every_schedule(const struct scenario *scenario,
+                                          const struct setting *setting, int bound)
+{
+    /* A real clock must be able to move between any two readings. */
+    struct schedule exhaustive = {.prunes = setting->options.clock == DELAYQ_CLOCK_MANUAL ||
+                                            !moves_clock(scenario)};
     struct findings findings = {0};
-    if (replay(scenario, setting, TRYLOCK_WAITS))
+    if (replay(scenario, setting, exhaustive))
         return findings;
     do {
-        uint64_t wakeups = run_once(scenario, setting, (struct schedule){0}, bound).wakeups;
-        findings.most_wakeups = wakeups > findings.most_wakeups ? wakeups : findings.most_wakeups;
-        if (tally.signals > findings.most_signals)
-            findings.most_signals = tally.signals;
-        findings.runs++;
+        struct outcome outcome = run_once(scenario, setting, exhaustive, bound);
+        add_findings(&findings, (struct findings){1, outcome});
     } while (backtrack());
     return findings;
 }
 
-void try_seed(int seed, const struct setting *setting)
+struct findings explore(const struct scenario *scenario, int chosen, int bound)
 {
+    struct findings total = {0};
+    for (int i = 0; i < COUNT_OF(settings); i++)
+        if (chosen & 1 << i)
+            add_findings(&total, try_every_schedule(scenario, &settings[i], bound));
+    print_message("%ld schedules with up to %d disturbances\n", total.runs, bound);
+    return total;
+}
+
+void try_seed(int seed)
+{
+    const struct setting *setting = &settings[seed % COUNT_OF(settings)];
     static uint64_t state;
     char name[32];
     snprintf(name, sizeof(name), "seed-%d", seed);
     state = (uint64_t)seed;
     struct scenario scenario = random_scenario(&state, setting);
     scenario.name = name;
-    if (replay(&scenario, setting, TRYLOCK_MAY_FAIL))
+    if (replay(&scenario, setting, sampled))
         return;
     dice = &state;
     for (int bound = 1; bound <= 64; bound *= 4)
-        run_once(&scenario, setting, (struct schedule){.trylock = TRYLOCK_MAY_FAIL}, bound);
+        run_once(&scenario, setting, sampled, bound);
 }

@@ -6,17 +6,44 @@
 #define TESTS_SEARCH_H
 
 #include "scenario.h"
+#include "support/check.h"
+
+/* Sets of the settings that search.c lists. */
+enum {
+    DEFAULT = 1,
+    LAZY = 2,
+    WITH_SLACK = 4,
+    WITH_SPIN = 8,
+    REALTIME = 16,
+    BOOTTIME = 32,
+    RUNNING_CLOCKS = 63,
+    MANUAL = 64,
+    LAZY_MANUAL = 128
+};
 
 struct findings {
     long runs;
-    uint64_t most_wakeups;
-    int most_signals;
+    struct outcome most; /* The highest counts, and every result, of any run. */
 };
 
-/* Tries every schedule that has at most `bound` disturbances. */
-struct findings try_every_schedule(const struct scenario *scenario, const struct setting *setting,
-                                   int bound);
+/* In each chosen setting, tries every schedule that has at most `bound` disturbances. */
+struct findings explore(const struct scenario *scenario, int chosen, int bound);
 /* Tries one random scenario under a few random schedules. */
-void try_seed(int seed, const struct setting *setting);
+void try_seed(int seed);
+
+#define USUAL_BOUND (effort() > 1 ? 3 : 2)
+
+#define SCENARIO(title, chosen, ...)                                                               \
+    TEST(title)                                                                                    \
+    {                                                                                              \
+        static const struct scenario scenario = {.name = #title, __VA_ARGS__};                     \
+        explore(&scenario, chosen, USUAL_BOUND);                                                   \
+    }
+
+/* clang-format off */
+#define DO(action) {action, 1, 0}
+#define WAIT {TAKE, 1, NEVER_MS}
+#define NAP(ms) {SLEEP, 0, ms}
+/* clang-format on */
 
 #endif

@@ -11,6 +11,7 @@
 enum state {
     RUNNING,
     LOCKING,
+    ON_MUTEX,
     WAITING,
     SPINNING,
     SLEEPING,
@@ -24,13 +25,16 @@ struct thread {
     int64_t until;
     int64_t not_before; /* It is frozen, or on its way to a processor, until then. */
     int64_t timer_slack;
-    const pthread_mutex_t *wanted; /* While LOCKING or WAITING. */
+    const pthread_mutex_t *wanted; /* While LOCKING, ON_MUTEX or WAITING. */
     const pthread_cond_t *cond;
+    int ticket; /* Its place among those that are ON_MUTEX. */
     int mutexes_held;
+    int yields; /* Since it last took a mutex. */
     bool woken;
     bool cancelled;
     int cancel_state;
     bool has_acted; /* Since it was last chosen. If not, a second choice would add nothing. */
+    bool is_waiter; /* It has a condition variable. */
     bool just_read_clock;
     bool missed_signal; /* One came while it ran, so a spinner's flag may be worth another look. */
     bool was_refused;
@@ -42,6 +46,7 @@ extern struct run {
     int current;
     int queue_holder;
     int points;
+    int tickets;
     bool unobserved;
     const char *failure;
 } run;
