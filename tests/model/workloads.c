@@ -80,7 +80,7 @@ static void first_in_first_out(int odds)
 /* Thousands of items, of which a scattered few stay pending or held through a trim. */
 static void surge(int odds)
 {
-    int size = 500 + 24 * next_byte();
+    int size = 500 + 40 * next_byte();
     int spacing = 1 << (4 + next_byte() % 10);
     int ties = 1 << next_byte() % 10;
     if (!spend(size))
