@@ -33,7 +33,7 @@ ALWAYS_INLINE void dq_leave(delayq *queue)
 
 static inline bool dq_needs_no_entry(const delayq *queue)
 {
-    return dq_lock_is_skipped(&queue->lock) && dq_is_settled(queue);
+    return queue->settling.quiet;
 }
 
 /* Call it before dq_enter, so that no other thread waits while the clock is read. */

@@ -41,9 +41,10 @@ int delayq_reschedule_at(delayq *queue, delayq_id id, int64_t deadline)
 {
     if (!queue)
         return -EINVAL;
-    if (can_leave_quietly(queue, id) && !dq_new_matters(queue, deadline))
-        return move(queue, id, deadline, ALWAYS);
-    return move_in_full(queue, id, deadline, ALWAYS);
+    if (RARELY(!can_leave_quietly(queue, id) || dq_new_matters(queue, deadline)))
+        return move_in_full(queue, id, deadline, ALWAYS);
+    dq_store_move(&queue->store, dq_slot_of(id), deadline);
+    return 0;
 }
 
 int delayq_reschedule(delayq *queue, delayq_id id, int64_t delay)
@@ -77,7 +78,7 @@ int delayq_remove(delayq *queue, delayq_id id, struct delayq_item *item)
 {
     if (!queue)
         return -EINVAL;
-    if (!can_leave_quietly(queue, id))
+    if (RARELY(!can_leave_quietly(queue, id)))
         return remove_in_full(queue, id, item);
     dq_remove_pending(queue, id, item);
     return 0;

@@ -45,6 +45,7 @@ void delayq_foreach(delayq *queue, delayq_item_fn *visit, void *arg)
         return;
     delayq_lock(queue);
     queue->visiting++;
+    dq_note_change(queue); /* So that no offer skips its checks. */
     for (uint32_t slot = 0; (slot = dq_store_next(&queue->store, slot)) != NO_SLOT; slot++) {
         struct delayq_item item = dq_store_item(&queue->store, slot);
         if (!dq_store_is_held(&queue->store, slot))

@@ -41,10 +41,11 @@ int delayq_offer_at(delayq *queue, int64_t deadline, void *data, delayq_id *id)
 {
     if (!queue)
         return -EINVAL;
-    if (dq_needs_no_entry(queue) && !dq_new_matters(queue, deadline) &&
-        dq_store_has_free_slot(&queue->store))
-        return add(queue, deadline, data, id);
-    return offer_in_full(queue, deadline, data, id);
+    if (RARELY(!dq_needs_no_entry(queue) || dq_new_matters(queue, deadline) ||
+               !dq_store_has_free_slot(&queue->store)))
+        return offer_in_full(queue, deadline, data, id);
+    dq_store_add(&queue->store, deadline, data, id);
+    return 0;
 }
 
 int delayq_offer(delayq *queue, int64_t delay, void *data, delayq_id *id)

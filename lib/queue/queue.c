@@ -31,7 +31,6 @@ int delayq_create(delayq **queue, const struct delayq_options *options)
         .flags = (uint8_t)options->flags,
         .slack = options->slack,
         .spin = options->spin,
-        .settling = SETTLED,
         .store = dq_store(options->capacity ? (uint32_t)options->capacity : CAPACITY_LIMIT),
         .clock = clock,
         .timer = dq_timer(),
@@ -41,6 +40,7 @@ int delayq_create(delayq **queue, const struct delayq_options *options)
         free(made);
         return error;
     }
+    dq_settle(made);
     *queue = made;
     return 0;
 }

@@ -8,8 +8,6 @@
 
 #include "state.h"
 
-#define SETTLED ((struct settling){false, AT_ONCE, AT_ONCE, DELAYQ_NEVER})
-
 /* If the timer cannot be armed the queue stays unsettled, so that the next call tries again. */
 int dq_settle(delayq *queue);
 
@@ -34,6 +32,7 @@ static inline bool dq_old_matters(const delayq *queue, int64_t deadline)
 static inline void dq_note_change(delayq *queue)
 {
     queue->settling.needed = true;
+    queue->settling.quiet = false;
 }
 
 static inline void dq_note_new_deadline(delayq *queue, int64_t deadline)

@@ -9,6 +9,7 @@
 /* settle.h */
 struct settling {
     bool needed;
+    bool quiet; /* Settled, open, and with no lock to take. */
     int64_t new_matters_before;
     int64_t old_matters_until;
     int64_t stall_matters_from;

@@ -18,7 +18,7 @@ static uint64_t rank_of(const struct slot *slots, struct node node)
 
 ALWAYS_INLINE struct node earlier(const struct slot *slots, struct node a, struct node b)
 {
-    if (__builtin_expect(a.urgency == b.urgency, 0))
+    if (RARELY(a.urgency == b.urgency))
         return (struct node){a.urgency, rank_of(slots, a) > rank_of(slots, b) ? a.place : b.place,
                              0};
     /* Which is earlier cannot be predicted, so choose without a branch. */
@@ -43,18 +43,27 @@ static uint32_t break_tie(const struct slot *slots, uint32_t first, uint32_t tie
     return place;
 }
 
+ALWAYS_INLINE uint64_t higher(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
 ALWAYS_INLINE struct node scan(const struct slot *slots, uint32_t group)
 {
     uint32_t first = group * GROUP_SIZE;
     const struct slot *members = &slots[first];
-    uint64_t urgency = 0;
-#pragma GCC unroll 16
-    for (int i = 0; i < GROUP_SIZE; i++)
-        urgency = members[i].urgency > urgency ? members[i].urgency : urgency;
-    uint32_t tied = 0;
+    /* Four short chains of comparisons take less time than one long one. */
+    uint64_t quarters[4];
+#pragma GCC unroll 4
+    for (size_t i = 0; i < 4; i++)
+        quarters[i] = higher(higher(members[4 * i].urgency, members[4 * i + 1].urgency),
+                             higher(members[4 * i + 2].urgency, members[4 * i + 3].urgency));
+    uint64_t urgency = higher(higher(quarters[0], quarters[1]), higher(quarters[2], quarters[3]));
+    uint32_t beaten = 0;
 #pragma GCC unroll 16
     for (int i = GROUP_SIZE - 1; i >= 0; i--)
-        tied = 2 * tied + (members[i].urgency == urgency);
+        beaten = beaten + beaten + (members[i].urgency < urgency);
+    uint32_t tied = (uint16_t)~beaten;
     if (tied & (tied - 1))
         return (struct node){urgency, break_tie(slots, first, tied), 0};
     return (struct node){urgency, first + (uint32_t)__builtin_ctz(tied) + 1, 0};

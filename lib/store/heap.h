@@ -55,17 +55,12 @@ static inline bool dq_heap_is_winner(const struct heap *heap, uint32_t slot)
 }
 
 /*
- * Whether an item that has just been set may go before one of urgency `other`. It loses a tie,
- * unless both are 0 and the other is no item at all: so 0 wraps round, and always may.
+ * Whether an item that has just been set may be its group's winner. It loses a tie, unless both
+ * urgencies are 0 and the group is empty: so 0 wraps round, and always may.
  */
-static inline bool dq_may_precede(uint64_t urgency, uint64_t other)
-{
-    return urgency - 1 >= other;
-}
-
 static inline bool dq_heap_may_win(const struct heap *heap, uint32_t slot, uint64_t urgency)
 {
-    return dq_may_precede(urgency, heap->leaves[slot / GROUP_SIZE].urgency);
+    return urgency - 1 >= heap->leaves[slot / GROUP_SIZE].urgency;
 }
 
 /* Call it after writing a slot that was the winner, or may win now. */

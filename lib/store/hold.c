@@ -27,7 +27,6 @@ struct delayq_item dq_store_held_item(const struct store *store, uint32_t slot)
 void dq_store_hold(struct store *store, uint32_t slot)
 {
     struct slot *held = &dq_store_slots(store)[slot];
-    dq_store_pass_on_head(store, slot);
     held->urgency = 0;
     held->next_deadline = DELAYQ_NEVER;
     held->id ^= DELAYQ_HELD;

@@ -8,6 +8,7 @@
 
 /* For the inner steps, and for prefetches: GCC drops calls to a function that does nothing else. */
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
 
 #define NO_SLOT ((UINT32_C(1) << 29) - 1)
 

@@ -81,11 +81,18 @@ uint32_t dq_store_next(const struct store *store, uint32_t slot)
     return NO_SLOT;
 }
 
-void dq_store_ask_tree_for_head(struct store *store)
+struct head dq_store_ask_tree_for_head(struct store *store)
 {
-    struct node head = dq_heap_find_first(&store->heap, dq_store_slots(store));
-    store->head_urgency = head.urgency;
-    store->head_slot = (head.place - 1) & NO_SLOT;
+    struct node first = dq_heap_find_first(&store->heap, dq_store_slots(store));
+    uint32_t slot = (first.place - 1) & NO_SLOT;
+    store->head_urgency = first.urgency;
+    store->head_slot = NO_SLOT;
+    /* At DELAYQ_NEVER, a slot would still match once its item had left. */
+    if (first.urgency != 0) {
+        store->head_slot = slot;
+        store->head_rank = dq_store_slots(store)[slot].rank;
+    }
+    return (struct head){dq_deadline(first.urgency), slot};
 }
 
 int64_t dq_store_find_second(struct store *store)

@@ -8,8 +8,6 @@
 #include <stdatomic.h>
 
 #define CAPACITY_LIMIT (UINT32_C(1) << 28)
-/* With the highest urgency, this stands for a head that has to be found again. */
-#define UNKNOWN_SLOT UINT32_MAX
 
 /* The earliest pending item, or {DELAYQ_NEVER, NO_SLOT}. */
 struct head {
@@ -29,8 +27,10 @@ struct store {
     uint64_t added;
     uint64_t
         sequence; /* How many times a deadline has been set. Its complement is the next rank. */
+    /* The head as it was last found. It may have left since, but nothing has been put before it. */
     uint64_t head_urgency;
-    uint32_t head_slot;
+    uint64_t head_rank;
+    uint32_t head_slot; /* NO_SLOT if it is not known. */
     uint32_t capacity;
     struct heap heap;
     struct usage usage;
@@ -87,8 +87,8 @@ static inline struct slot *dq_store_slots(const struct store *store)
 /* Whether `id` is pending, in slot dq_slot_of(id). */
 static inline bool dq_store_has(const struct store *store, delayq_id id)
 {
-    return dq_slot_of(id) < store->opened && dq_store_slots(store)[dq_slot_of(id)].id == id &&
-           id != 0;
+    return id != 0 && dq_slot_of(id) < store->opened &&
+           dq_store_slots(store)[dq_slot_of(id)].id == id;
 }
 
 static inline struct delayq_item dq_store_item(const struct store *store, uint32_t slot)
@@ -107,13 +107,26 @@ static inline bool dq_store_was_set_before(const struct store *store, uint32_t s
 /* The first slot from `slot` on whose item is pending or held, or NO_SLOT. */
 uint32_t dq_store_next(const struct store *store, uint32_t slot);
 
-void dq_store_ask_tree_for_head(struct store *store);
+struct head dq_store_ask_tree_for_head(struct store *store);
 
-static inline struct head dq_store_find_head(struct store *store)
+static inline bool dq_store_slot_matches(const struct store *store, uint32_t slot, uint64_t rank)
 {
-    if (store->head_slot == UNKNOWN_SLOT)
-        dq_store_ask_tree_for_head(store);
-    return (struct head){dq_deadline(store->head_urgency), store->head_slot};
+    return slot < store->opened && dq_store_slots(store)[slot].rank == rank &&
+           dq_store_slots(store)[slot].urgency == store->head_urgency;
+}
+
+/*
+ * Items that were set one after another for the same deadline form a run. Nothing can come between
+ * them, so when one has left, the next is the head with no search.
+ */
+ALWAYS_INLINE struct head dq_store_find_head(struct store *store)
+{
+    if (dq_store_slot_matches(store, store->head_slot, store->head_rank))
+        return (struct head){dq_deadline(store->head_urgency), store->head_slot};
+    if (!dq_store_slot_matches(store, store->head_slot + 1, store->head_rank - 1))
+        return dq_store_ask_tree_for_head(store);
+    store->head_rank--;
+    return (struct head){dq_deadline(store->head_urgency), ++store->head_slot};
 }
 
 /* The deadline that would come first without the head. */
@@ -143,36 +156,14 @@ void dq_store_drop_held(struct store *store, uint32_t slot);
 
 void dq_store_free_distant_slot(struct store *store, uint32_t slot);
 
-static inline void dq_store_forget_head(struct store *store)
-{
-    store->head_urgency = UINT64_MAX;
-    store->head_slot = UNKNOWN_SLOT;
-}
-
-/*
- * Call it before a pending item leaves or moves. Items that were set one after another for the same
- * deadline form a run: nothing can come between them, so the next head needs no search.
- */
-static inline void dq_store_pass_on_head(struct store *store, uint32_t slot)
-{
-    if (slot != store->head_slot)
-        return;
-    const struct slot *head = &dq_store_slots(store)[slot];
-    if (slot + 1 < store->opened && head[1].rank == head->rank - 1 &&
-        head[1].urgency == head->urgency && head->urgency != 0)
-        store->head_slot = slot + 1;
-    else
-        dq_store_forget_head(store);
-}
-
 /* Returns whether its group must be marked. */
 static inline bool dq_store_set_deadline(struct store *store, uint32_t slot, int64_t deadline)
 {
     uint64_t urgency = dq_urgency(deadline);
     dq_store_slots(store)[slot].urgency = urgency;
     dq_store_slots(store)[slot].rank = ~store->sequence++;
-    if (dq_may_precede(urgency, store->head_urgency))
-        dq_store_forget_head(store);
+    if (RARELY(urgency > store->head_urgency))
+        store->head_slot = NO_SLOT;
     return dq_heap_may_win(&store->heap, slot, urgency);
 }
 
@@ -203,7 +194,7 @@ ALWAYS_INLINE void dq_store_add(struct store *store, int64_t deadline, void *dat
     uint32_t slot = store->spare_word * WORD_BITS + (uint32_t)__builtin_ctzll(store->spares);
     delayq_id new_id = store->added++ << ID_COUNT_SHIFT | ID_NONZERO | slot;
     store->spares &= store->spares - 1;
-    if (++store->count > store->peak)
+    if (RARELY(++store->count > store->peak))
         store->peak = store->count;
     dq_store_slots(store)[slot].id = new_id;
     dq_store_slots(store)[slot].data = data;
@@ -215,14 +206,12 @@ ALWAYS_INLINE void dq_store_add(struct store *store, int64_t deadline, void *dat
 
 ALWAYS_INLINE void dq_store_move(struct store *store, uint32_t slot, int64_t deadline)
 {
-    dq_store_pass_on_head(store, slot);
     if (dq_store_set_deadline(store, slot, deadline) || dq_heap_is_winner(&store->heap, slot))
         dq_store_mark(store, slot);
 }
 
 ALWAYS_INLINE void dq_store_remove(struct store *store, uint32_t slot)
 {
-    dq_store_pass_on_head(store, slot);
     dq_store_slots(store)[slot].urgency = 0;
     dq_store_slots(store)[slot].id = 0;
     store->count--;

@@ -56,9 +56,8 @@ static const char *audit_leaves(const struct store *store)
             return "a leaf is neither marked dirty nor its group's winner";
         first = better_of(store, first, winner);
     }
-    if (store->head_slot != UNKNOWN_SLOT &&
-        !are_same(first, (struct node){store->head_urgency, (store->head_slot + 1) & NO_SLOT, 0}))
-        return "the remembered head is not the earliest item";
+    if (store->head_slot != NO_SLOT && first.urgency > store->head_urgency)
+        return "an item is before the remembered head";
     return NULL;
 }
 
