@@ -45,7 +45,7 @@ static inline int64_t dq_clock_read_roughly(struct clock *clock)
     if (clock->kind.is_manual || clock->kind.can_go_back)
         return dq_clock_read(clock);
     int64_t tick = dq_now(CLOCK_MONOTONIC_COARSE);
-    if (tick == clock->tick)
+    if (__builtin_expect(tick == clock->tick, 1))
         return clock->last_reading;
     clock->tick = tick;
     return dq_clock_read(clock);

@@ -18,7 +18,8 @@ ALWAYS_INLINE void dq_deliver(delayq *queue, uint32_t slot, int64_t now, struct 
     *item = dq_store_item(&queue->store, slot);
     queue->deliveries.lateness[dq_lateness_bucket(item->deadline, now)]++;
     dq_note_old_deadline(queue, item->deadline);
-    if (dq_holds_items(queue))
+    dq_store_expect_run(&queue->store);
+    if (RARELY(dq_holds_items(queue)))
         dq_store_hold(&queue->store, slot);
     else
         dq_store_remove(&queue->store, slot);

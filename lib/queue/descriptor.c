@@ -81,34 +81,34 @@ static struct moment this_moment(delayq *queue)
  * An item that fell due while the loop ran its watches waits for the next turn. What it times out
  * may have arrived meanwhile, on a descriptor that the loop has not looked at since.
  */
-static bool may_pass(const delayq *queue, struct head head, struct moment start, struct moment turn)
+static bool must_wait_a_turn(const delayq *queue, struct head head, struct moment turn)
 {
-    const struct store *store = &queue->store;
-    return head.deadline <= start.time &&
-           dq_store_was_set_before(store, head.slot, start.sequence) &&
-           (head.deadline <= turn.time ||
-            !dq_store_was_set_before(store, head.slot, turn.sequence));
+    return RARELY(head.deadline > turn.time) &&
+           dq_store_was_set_before(&queue->store, head.slot, turn.sequence);
 }
 
 static int pass_due_items(delayq *queue, size_t max, delayq_item_fn *on_due, void *arg)
 {
     struct moment start = this_moment(queue);
     struct moment turn = queue->watchers.in_turn ? queue->watchers.turn_start : start;
-    int count = 0;
-    for (; (size_t)count < max && !dq_in_batch(queue); count++) {
+    int64_t now = start.time;
+    for (size_t count = 0;;) {
         struct head head = dq_store_find_head(&queue->store);
-        if (!may_pass(queue, head, start, turn))
-            return count == 0 && dq_is_finished(queue, head.deadline) ? -ESHUTDOWN : count;
-        int64_t now = count == 0 ? start.time : dq_clock_read_roughly(&queue->clock);
-        if (head.deadline > now) /* The wall clock has been set back. */
-            break;
+        /* `now` is the earlier of the two only if the wall clock has been set back. */
+        if (RARELY(head.deadline > dq_min(start.time, now) ||
+                   !dq_store_was_set_before(&queue->store, head.slot, start.sequence) ||
+                   must_wait_a_turn(queue, head, turn)))
+            return count == 0 && dq_is_finished(queue, head.deadline) ? -ESHUTDOWN : (int)count;
         struct delayq_item item;
         dq_deliver(queue, head.slot, now, &item);
-        dq_leave(queue);
+        if (!dq_needs_no_entry(queue))
+            dq_leave(queue);
         on_due(&item, arg);
         dq_enter(queue);
+        if (RARELY(++count == max || dq_in_batch(queue)))
+            return (int)count;
+        now = dq_clock_read_roughly(&queue->clock);
     }
-    return count;
 }
 
 /* While it is listed the timer is lazy, so no system call comes between a deadline and its

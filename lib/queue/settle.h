@@ -43,7 +43,7 @@ static inline void dq_note_new_deadline(delayq *queue, int64_t deadline)
 
 static inline void dq_note_old_deadline(delayq *queue, int64_t deadline)
 {
-    if (dq_old_matters(queue, deadline))
+    if (RARELY(dq_old_matters(queue, deadline)))
         dq_note_change(queue);
 }
 

@@ -27,46 +27,60 @@ ALWAYS_INLINE struct node earlier(const struct slot *slots, struct node a, struc
                          (a.place & a_wins) | (b.place & ~a_wins), 0};
 }
 
-/* `tied` has a bit for each slot of the group that has its highest urgency, which may be 0. */
-static uint32_t break_tie(const struct slot *slots, uint32_t first, uint32_t tied)
-{
-    uint32_t place = 0;
-    uint64_t highest = 0;
-    for (; tied != 0; tied &= tied - 1) {
-        uint32_t slot = first + (uint32_t)__builtin_ctz(tied);
-        bool pending = slots[slot].id != 0 && dq_slot_state(slots, slot) == DELAYQ_PENDING;
-        if (pending && slots[slot].rank > highest) {
-            highest = slots[slot].rank;
-            place = slot + 1;
-        }
-    }
-    return place;
-}
-
 ALWAYS_INLINE uint64_t higher(uint64_t a, uint64_t b)
 {
     return a > b ? a : b;
 }
 
+/* Where no item has a deadline, a slot's urgency does not say whether it is pending. */
+static uint32_t first_of_never(const struct slot *slots, uint32_t first)
+{
+    struct node winner = {0};
+    for (uint32_t slot = first; slot < first + GROUP_SIZE; slot++)
+        if (slots[slot].id != 0 && dq_slot_state(slots, slot) == DELAYQ_PENDING)
+            winner = earlier(slots, winner, (struct node){0, slot + 1, 0});
+    return winner.place;
+}
+
+/* A rank's top four bits are the same for 2^60 changes, so the index can ride below it. */
+static uint32_t break_tie(const struct slot *slots, uint32_t first, uint64_t urgency)
+{
+    const struct slot *members = &slots[first];
+    uint64_t best = 0;
+#pragma GCC unroll 16
+    for (size_t i = 0; i < GROUP_SIZE; i++)
+        best = higher(best, (members[i].rank * GROUP_SIZE + i) &
+                                -(uint64_t)(members[i].urgency == urgency));
+    return first + (uint32_t)(best % GROUP_SIZE) + 1;
+}
+
+/* A bit for each of the four that equals `value`. */
+ALWAYS_INLINE uint32_t match(uint64_t value, uint64_t a, uint64_t b, uint64_t c, uint64_t d)
+{
+    return (a == value) + 2U * (b == value) + 4U * (c == value) + 8U * (d == value);
+}
+
+/* By quarters, which makes for short chains of comparisons, and no branch unless there is a tie. */
 ALWAYS_INLINE struct node scan(const struct slot *slots, uint32_t group)
 {
     uint32_t first = group * GROUP_SIZE;
-    const struct slot *members = &slots[first];
-    /* Four short chains of comparisons take less time than one long one. */
-    uint64_t quarters[4];
+    uint64_t best[4];
 #pragma GCC unroll 4
-    for (size_t i = 0; i < 4; i++)
-        quarters[i] = higher(higher(members[4 * i].urgency, members[4 * i + 1].urgency),
-                             higher(members[4 * i + 2].urgency, members[4 * i + 3].urgency));
-    uint64_t urgency = higher(higher(quarters[0], quarters[1]), higher(quarters[2], quarters[3]));
-    uint32_t beaten = 0;
-#pragma GCC unroll 16
-    for (int i = GROUP_SIZE - 1; i >= 0; i--)
-        beaten = beaten + beaten + (members[i].urgency < urgency);
-    uint32_t tied = (uint16_t)~beaten;
-    if (tied & (tied - 1))
-        return (struct node){urgency, break_tie(slots, first, tied), 0};
-    return (struct node){urgency, first + (uint32_t)__builtin_ctz(tied) + 1, 0};
+    for (size_t i = 0; i < 4; i++) {
+        const struct slot *four = slots + first + 4 * i;
+        best[i] = higher(higher(four[0].urgency, four[1].urgency),
+                         higher(four[2].urgency, four[3].urgency));
+    }
+    uint64_t urgency = higher(higher(best[0], best[1]), higher(best[2], best[3]));
+    uint32_t quarters = match(urgency, best[0], best[1], best[2], best[3]);
+    uint32_t quarter = first + 4 * (uint32_t)__builtin_ctz(quarters);
+    const struct slot *four = &slots[quarter];
+    uint32_t tied =
+        match(urgency, four[0].urgency, four[1].urgency, four[2].urgency, four[3].urgency);
+    if (((quarters & (quarters - 1)) | (tied & (tied - 1))) == 0)
+        return (struct node){urgency, quarter + (uint32_t)__builtin_ctz(tied) + 1, 0};
+    return (struct node){
+        urgency, urgency ? break_tie(slots, first, urgency) : first_of_never(slots, first), 0};
 }
 
 ALWAYS_INLINE void prefetch_group(const struct slot *slots, uint32_t group)

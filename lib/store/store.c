@@ -11,15 +11,10 @@ struct store dq_store(uint32_t capacity)
         .capacity = capacity, .head_slot = NO_SLOT, .heap.streak_group = NO_GROUP};
 }
 
-static void mark_free(struct store *store, uint32_t word, uint64_t bits)
-{
-    dq_usage_set_word(&store->usage, word, dq_usage_word(&store->usage, word) & ~bits);
-}
-
 static void give_up_spares(struct store *store)
 {
     if (store->spares != 0)
-        mark_free(store, store->spare_word, store->spares);
+        dq_usage_free(&store->usage, store->spare_word, store->spares);
     store->spares = 0;
 }
 
@@ -28,7 +23,7 @@ void dq_store_free_distant_slot(struct store *store, uint32_t slot)
 {
     uint64_t bit = UINT64_C(1) << slot % WORD_BITS;
     if (slot / WORD_BITS > store->spare_word) {
-        mark_free(store, slot / WORD_BITS, bit);
+        dq_usage_free(&store->usage, slot / WORD_BITS, bit);
     } else {
         give_up_spares(store);
         store->spare_word = slot / WORD_BITS;

@@ -27,7 +27,8 @@ struct store {
     uint64_t added;
     uint64_t
         sequence; /* How many times a deadline has been set. Its complement is the next rank. */
-    /* The head as it was last found. It may have left since, but nothing has been put before it. */
+    /* No item is before one of this urgency and rank. If that slot has such an item, it is the
+     * head. */
     uint64_t head_urgency;
     uint64_t head_rank;
     uint32_t head_slot; /* NO_SLOT if it is not known. */
@@ -109,24 +110,24 @@ uint32_t dq_store_next(const struct store *store, uint32_t slot);
 
 struct head dq_store_ask_tree_for_head(struct store *store);
 
-static inline bool dq_store_slot_matches(const struct store *store, uint32_t slot, uint64_t rank)
+ALWAYS_INLINE struct head dq_store_find_head(struct store *store)
 {
-    return slot < store->opened && dq_store_slots(store)[slot].rank == rank &&
-           dq_store_slots(store)[slot].urgency == store->head_urgency;
+    uint32_t slot = store->head_slot;
+    if (slot >= store->opened || dq_store_slots(store)[slot].rank != store->head_rank ||
+        dq_store_slots(store)[slot].urgency != store->head_urgency)
+        return dq_store_ask_tree_for_head(store);
+    return (struct head){dq_deadline(store->head_urgency), slot};
 }
 
 /*
- * Items that were set one after another for the same deadline form a run. Nothing can come between
- * them, so when one has left, the next is the head with no search.
+ * Call it when the head that was just found is about to leave. Items that were set one after
+ * another for the same deadline form a run, and nothing can come between them. So guess that the
+ * next slot continues it, which saves a search if it is true.
  */
-ALWAYS_INLINE struct head dq_store_find_head(struct store *store)
+static inline void dq_store_expect_run(struct store *store)
 {
-    if (dq_store_slot_matches(store, store->head_slot, store->head_rank))
-        return (struct head){dq_deadline(store->head_urgency), store->head_slot};
-    if (!dq_store_slot_matches(store, store->head_slot + 1, store->head_rank - 1))
-        return dq_store_ask_tree_for_head(store);
+    store->head_slot++;
     store->head_rank--;
-    return (struct head){dq_deadline(store->head_urgency), ++store->head_slot};
 }
 
 /* The deadline that would come first without the head. */
@@ -216,7 +217,7 @@ ALWAYS_INLINE void dq_store_remove(struct store *store, uint32_t slot)
     dq_store_slots(store)[slot].id = 0;
     store->count--;
     /* The next add can have this slot while it is still in the cache. */
-    if (store->spares != 0 && slot / WORD_BITS != store->spare_word) {
+    if (RARELY(store->spares != 0 && slot / WORD_BITS != store->spare_word)) {
         dq_store_free_distant_slot(store, slot);
         return;
     }

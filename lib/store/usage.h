@@ -26,6 +26,16 @@ static inline uint64_t dq_usage_word(const struct usage *usage, uint32_t word)
 
 void dq_usage_set_word(struct usage *usage, uint32_t word, uint64_t bits);
 
+/* The summaries change only when a word stops being full, or becomes empty. */
+static inline void dq_usage_free(struct usage *usage, uint32_t word, uint64_t bits)
+{
+    uint64_t old = dq_usage_word(usage, word);
+    if (old == UINT64_MAX || old == bits)
+        dq_usage_set_word(usage, word, old - bits);
+    else
+        ((uint64_t *)usage->words.base)[word] = old - bits;
+}
+
 /* These look at the first `count` words. The lowest that has a free slot, or else `count`. */
 uint32_t dq_usage_first_open(const struct usage *usage, uint32_t count);
 /* The lowest from `word` on that has a slot in use, or else `count`. */
