@@ -248,17 +248,25 @@ TEST(every_loop_on_a_queue_wakes_for_an_item_that_only_one_gets)
     }
 }
 
+static void *take(void *arg)
+{
+    struct delayq_item item;
+    delayq_take(queue, &item);
+    return arg;
+}
+
 TEST(only_one_of_several_takers_wakes_for_an_item)
 {
-    struct taker takers[4] = {0};
+    pthread_t takers[4];
     offer_at(10, 1);
     for (int i = 0; i < COUNT_OF(takers); i++)
-        start_taker(&takers[i]);
+        takers[i] = start_thread(take, NULL);
+    await_waiters(COUNT_OF(takers));
     advance(10);
     await_waiters(COUNT_OF(takers) - 1);
     sleep_for(DELAYQ_MS(20));
     assert_equal(stats().wakeups, 1);
     delayq_close(queue);
     for (int i = 0; i < COUNT_OF(takers); i++)
-        join_taker(&takers[i]);
+        join_thread(takers[i]);
 }
