@@ -109,7 +109,7 @@ static void mass(void)
     print_time("wait", longest_wait);
 }
 
-/* The mean time to give a random watch these `events`, or none, and for a turn to tell the kernel.
+/* The mean CPU to give a random watch these `events`, or none, and for a turn to tell the kernel.
  */
 static int64_t time_changes(const int *fds, uint32_t events)
 {
@@ -117,13 +117,13 @@ static int64_t time_changes(const int *fds, uint32_t events)
     int64_t spent = 0;
     for (int i = 0; i < CHANGES; i++) {
         int fd = fds[random_below(&seed, WATCHES)];
-        int64_t begin = monotonic_now();
+        int64_t begin = read_clock(CLOCK_THREAD_CPUTIME_ID);
         if (events)
             watch(fd, events, note_wait);
         else
             MUST(delayq_loop_unwatch(loop, fd) == 0);
         step();
-        spent += monotonic_now() - begin;
+        spent += read_clock(CLOCK_THREAD_CPUTIME_ID) - begin;
         watch(fd, POLLIN, note_wait);
         step();
     }

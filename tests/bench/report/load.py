@@ -49,8 +49,8 @@ LOOP: Scenarios = {
     "mass": ("A million items fall due at once",
              [("wait", "A descriptor's longest wait", duration)]),
     "watches": ("19,000 watches",
-                [("unwatch", "Unwatch one, and turn", duration),
-                 ("change", "Change one, and turn", duration)]),
+                [("unwatch", "CPU to unwatch one, and turn", duration),
+                 ("change", "CPU to change one, and turn", duration)]),
 }
 
 
