@@ -126,13 +126,12 @@ TEST_VARIANT(a_taker_does_without_prctl, filtered, EPERM)
 TEST_VARIANT(a_taker_does_without_prctl, on_an_old_kernel, EINVAL)
 static void a_taker_does_without_prctl(void)
 {
-    enum { ITEMS = 100 };
     REMAKE();
     prctl_error = variant;
     prctl_calls = 0;
     struct delayq_item item;
-    for (int i = 0; i < ITEMS; i++) {
-        assert_ok(delayq_offer(queue, DELAYQ_US(10 * i), data_of(i), NULL));
+    for (int i = 0; i < 100; i++) {
+        assert_ok(delayq_offer(queue, DELAYQ_US(10) * i, data_of(i), NULL));
         assert_ok(delayq_take(queue, &item));
         assert_true(monotonic() >= item.deadline);
         assert_equal(number_of(&item), i);
