@@ -12,6 +12,9 @@ $(CLOCK_STEPS): tests/kernel/clock_steps.c $(wildcard lib/*.h lib/*/*.[ch] inclu
 	$(call say,CC)$(STEPS_CC) $(WARNINGS) -static -Iinclude -DDELAYQ_URING=0 $(filter %.c,$^) \
 		-pthread -o $@
 
+# The deterministic scheduler has a kernel of its own, and is slow to emulate.
+KERNEL_TESTS := $(filter-out $(BUILD)/tests/test_interleavings%,$(TESTS))
+
 .PHONY: check-kernel
-check-kernel: $(TESTS) $(DELAYCAT) $(CLOCK_STEPS)
-	@tests/kernel/boot '$(KERNEL)' $(BUILD) $(TESTS)
+check-kernel: $(KERNEL_TESTS) $(DELAYCAT) $(CLOCK_STEPS)
+	@tests/kernel/boot '$(KERNEL)' $(BUILD) $(KERNEL_TESTS)
