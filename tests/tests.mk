@@ -29,6 +29,8 @@ $(BUILD)/tests/test_%: $(BUILD)/obj/tests/test_%.o $(SUPPORT) $(STATIC)
 	@mkdir -p $(@D)
 	$(call say,LD)$(LINK) $(filter %.o,$^) $(STATIC) $(WRAPS) -lcmocka $(LIBS) -lm -o $@
 
+include tests/cpp/cpp.mk
+
 .PHONY: test
 test: $(TESTS) $(DELAYCAT)
 	@EMULATOR='$(EMULATOR)' tests/run $(TESTS)

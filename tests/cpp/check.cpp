@@ -1,0 +1,97 @@
+/* The main function of the C++ tests, and the helpers of check.hpp. */
+#include "check.hpp"
+
+namespace
+{
+
+struct test {
+    const char *name;
+    void (*run)();
+};
+
+std::vector<test> &tests()
+{
+    static std::vector<test> all;
+    return all;
+}
+
+void pass_through_lock(delayq *queue)
+{
+    std::thread([queue] {
+        delayq_lock(queue);
+        delayq_unlock(queue);
+    }).join();
+}
+
+} // namespace
+
+bool add_test(const char *name, void (*run)()) noexcept
+{
+    tests().push_back({name, run});
+    return true;
+}
+
+void require(bool condition, const char *text, const char *file, int line)
+{
+    if (!condition) {
+        std::fprintf(stderr, "%s:%d: failed: %s\n", file, line, text);
+        std::abort();
+    }
+}
+
+delayq_options manual(uint32_t flags, uint64_t capacity)
+{
+    delayq_options options{};
+    options.flags = flags;
+    options.clock = DELAYQ_CLOCK_MANUAL;
+    options.capacity = capacity;
+    return options;
+}
+
+bool is_readable(int fd)
+{
+    pollfd watch{fd, POLLIN, 0};
+    return poll(&watch, 1, 20000) == 1;
+}
+
+void await_takers(delayq *queue, uint64_t count)
+{
+    for (delayq_stats stats{}; stats.waiting < count; delayq_get_stats(queue, &stats))
+        std::this_thread::sleep_for(100us);
+}
+
+std::atomic<int> probe::alive;
+
+probe::probe(delayq *its_queue, int its_number) : queue(its_queue), number(its_number)
+{
+    alive++;
+}
+
+probe::probe(probe &&other) noexcept : probe(other.queue, std::exchange(other.number, 0))
+{
+    pass_through_lock(queue);
+}
+
+probe &probe::operator=(probe &&other) noexcept
+{
+    pass_through_lock(queue);
+    number = std::exchange(other.number, 0);
+    return *this;
+}
+
+probe::~probe()
+{
+    pass_through_lock(queue);
+    alive--;
+}
+
+int main()
+{
+    for (const test &next : tests()) {
+        std::fprintf(stderr, "%s\n", next.name);
+        alarm(60);
+        next.run();
+        REQUIRE(probe::alive == 0);
+    }
+    std::fprintf(stderr, "%zu passed\n", tests().size());
+}

@@ -1,0 +1,118 @@
+/* dq::hold_queue and its guard: exactly one party destroys each value. */
+#include "check.hpp"
+
+static_assert(!std::is_copy_constructible_v<dq::held<int>>);
+
+TEST(the_guard_destroys_a_value_that_is_not_pending_again)
+{
+    dq::hold_queue<probe> queue(manual());
+    dq::id id = offer_probe(queue, -1s, 1);
+    auto guard = queue.take();
+    REQUIRE((*guard)->number == 1 && guard->id() == id && guard->deadline() == queue.now() - 1s);
+    REQUIRE(probe::alive == 1 && queue.empty());
+    guard.reset();
+    REQUIRE(probe::alive == 0 && !queue.remove(id) && !queue.cancel(id));
+}
+
+TEST(repeat_retry_and_reschedule_keep_the_value_and_its_id)
+{
+    dq::hold_queue<probe> queue(manual());
+    dq::id id = offer_probe(queue, -1s, 1);
+    REQUIRE(queue.take()->repeat(3s) && !queue.poll());
+    delayq_advance(queue.native_handle(), DELAYQ_SEC(2));
+    REQUIRE(queue.poll().value().retry(0s));
+    {
+        auto guard = queue.take();
+        (*guard)->number = 2;
+        REQUIRE(queue.reschedule(id, 0s) && guard->retry(1h) && guard->repeat(1h));
+        REQUIRE(error_of([&] { guard->repeat(0s); }) == EINVAL && !queue.poll());
+    }
+    REQUIRE(queue.poll().value().retry(1h));
+    REQUIRE(queue.remove(id).value().number == 2);
+}
+
+TEST(remove_clear_and_close_leave_a_held_value_to_its_guard)
+{
+    for (int way = 0; way < 3; way++) {
+        dq::hold_queue<probe> queue(manual());
+        dq::id id = offer_probe(queue, 0s, 1);
+        auto guard = queue.take();
+        if (way == 0)
+            REQUIRE(guard->retry(1s) && !queue.remove(id));
+        else if (way == 1)
+            REQUIRE(guard->retry(1s) && queue.clear() == 0);
+        else
+            queue.close();
+        REQUIRE(probe::alive == 1 && !guard->retry(1s) && !guard->repeat(1s));
+        guard.reset();
+        REQUIRE(probe::alive == 0);
+    }
+}
+
+TEST(cancel_waits_for_the_guard_and_gets_the_value)
+{
+    dq::hold_queue<probe> queue(manual());
+    dq::id id = offer_probe(queue, 0s, 1);
+    std::thread worker([guard = queue.take()]() mutable {
+        while (guard->retry(1s))
+            std::this_thread::sleep_for(100us);
+        (*guard)->number = 2;
+        guard.reset();
+    });
+    REQUIRE(queue.cancel(id).value().number == 2);
+    worker.join();
+}
+
+TEST(a_single_thread_queue_can_remove_a_held_item_but_not_wait_for_it)
+{
+    dq::hold_queue<int> queue(manual(DELAYQ_SINGLE_THREAD));
+    dq::id id = queue.offer(0s, 1);
+    auto guard = queue.take();
+    REQUIRE(error_of([&] { queue.cancel(id); }) == EDEADLK && guard->retry(1s));
+    REQUIRE(!queue.remove(id) && !guard->retry(1s));
+}
+
+TEST(a_guard_may_leave_a_dispatch_and_outlast_a_move_of_the_queue)
+{
+    dq::hold_queue<probe> queue(manual());
+    for (int number = 1; number <= 3; number++)
+        offer_probe(queue, 0s, number);
+    std::vector<dq::held<probe>> kept;
+    auto keep = [&](dq::held<probe> due) {
+        if (due->number == 3)
+            throw std::system_error(EIO, std::generic_category());
+        kept.push_back(std::move(due));
+    };
+    REQUIRE(error_of([&] { queue.dispatch(keep); }) == EIO && probe::alive == 2);
+    dq::hold_queue<probe> moved(std::move(queue));
+    kept[0] = std::move(kept[1]);
+    REQUIRE(probe::alive == 1 && kept[0]->number == 2);
+    kept.clear();
+}
+
+TEST(under_racing_workers_each_value_is_destroyed_once)
+{
+    auto counted = std::make_shared<int>();
+    dq::hold_queue<std::shared_ptr<int>> queue;
+    auto work = [&] {
+        while (auto guard = queue.take()) {
+            REQUIRE(**guard == counted);
+            if (guard->id() % 3 != 0)
+                guard->retry(0s);
+        }
+    };
+    std::thread workers[] = {std::thread(work), std::thread(work)};
+    for (int round = 0; round < 100; round++) {
+        dq::id ids[] = {queue.offer(0s, counted), queue.offer(0s, counted),
+                        queue.offer(0s, counted)};
+        std::this_thread::sleep_for(round % 2 * 1us);
+        queue.cancel(ids[round % 3]);
+        queue.remove(ids[(round + 1) % 3]);
+        if (round % 4 == 0)
+            queue.clear();
+    }
+    queue.close();
+    for (std::thread &worker : workers)
+        worker.join();
+    REQUIRE(counted.use_count() == 1);
+}
