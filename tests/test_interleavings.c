@@ -100,9 +100,18 @@ SCENARIO(a_descriptor_that_is_asked_for_during_a_turn_is_armed, DEFAULT | LAZY,
 SCENARIO(a_loop_that_is_made_during_the_turn_of_another_is_woken, DEFAULT,
          .threads = {{{LOOP, 1, 5}}, {NAP(1), DO(LOOP)}, {{OFFER, 0, 2}}})
 
-SCENARIO(a_call_that_only_looks_waits_for_a_batch, DEFAULT | MANUAL, .before = {{OFFER, 0, 2}},
-         .threads = {{{LOOK, 0, 0}, DO(TRIM)},
-                     {DO(LOCK), {OFFER, 1, 1}, {REMOVE, 0, 0}, DO(UNLOCK)}})
+TEST(a_call_that_only_looks_waits_for_a_batch)
+{
+    static struct scenario scenario = {
+        "look", .before = {{OFFER, 0, 2}},
+        .threads = {{NAP(1), {LOOK, 0, 0}},
+                    {NAP(1), DO(TRIM)},
+                    {DO(LOCK), {OFFER, 1, 1}, NAP(2), {REMOVE, 0, 0}, DO(UNLOCK)}}};
+    for (int how = 0; how < LOOKS; how++) {
+        scenario.threads[0][1].subject = how;
+        explore(&scenario, MANUAL, USUAL_BOUND);
+    }
+}
 
 SCENARIO(a_hastened_item_is_not_slept_through, RUNNING_CLOCKS, .before = {{OFFER, 0, 9}},
          .threads = {{WAIT}, {{HASTEN, 0, 3}}, {{HASTEN, 0, 5}}})

@@ -69,8 +69,8 @@ static struct step some_step(bool in_batch)
         return some_change(in_batch);
     if (roll < 28) {
         enum action action = rare[below((int)(sizeof(rare) / sizeof(*rare)))];
-        return (struct step){action, below(action == FREEZE ? maker.takers : maker.threads),
-                             1 + below(30)};
+        int subjects = action == LOOK ? LOOKS : action == FREEZE ? maker.takers : maker.threads;
+        return (struct step){action, below(subjects), 1 + below(30)};
     }
     if (in_batch)
         return (struct step){TAKE, 1, 0};

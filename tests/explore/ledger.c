@@ -136,6 +136,7 @@ void record_delivered(int thread, const struct delayq_item *item)
     struct entry *entry = item->data;
     bool in_order = entry == first_entry(NULL);
     record_removed(item, NULL);
+    ledger.deliveries++;
     REQUIRE(in_order, "an item left out of order");
     REQUIRE(item->deadline <= later(queue_now(), ledger.highest), "an item left early");
     int64_t could_leave = later(wake_for(item->deadline), entry->set_at);

@@ -63,6 +63,7 @@ extern struct ledger {
     int64_t last_moved;
     int64_t last_offer;
     int64_t last_thaw; /* It may be still to come. */
+    uint64_t deliveries;
     int freezes;
     int sequence;
     int thread_count;
@@ -73,16 +74,6 @@ extern struct ledger {
 
 #define FOR_EACH_ENTRY(entry)                                                                      \
     for (struct entry *entry = ledger.items; (entry) < ledger.items + ledger.item_count; (entry)++)
-
-static inline int64_t earlier(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
-static inline int64_t later(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
 
 static inline int64_t after(int64_t time, int64_t span)
 {

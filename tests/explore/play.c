@@ -11,6 +11,11 @@ static struct outcome *noted;
 static bool winding_up;
 static bool verbose;
 
+static void require_exclusion(int thread)
+{
+    REQUIRE(queue_holder() < 0 || queue_holder() == thread, "a call did not wait for the lock");
+}
+
 static void move_clock(int thread, int64_t change)
 {
     if (ledger.options.clock == DELAYQ_CLOCK_MANUAL) {
@@ -69,7 +74,7 @@ static void call_library(int thread, struct step step)
         delayq_trim(ledger.queue);
         break;
     case LOOK:
-        look(thread, &ledger.items[step.subject]);
+        look(step.subject);
         break;
     case LOCK:
         delayq_lock(ledger.queue);

@@ -8,6 +8,7 @@
 #define MOST_ITEMS 12
 #define MOST_STEPS 10
 #define NEVER_MS INT32_MAX
+#define LOOKS 8
 #define PUT_DELAY_MS 2
 
 /* Each comment gives the meaning of a step's `subject` and `ms`. */
@@ -26,7 +27,7 @@ enum action {
     CLEAR,
     CLOSE,
     TRIM,
-    LOOK, /* item: each call that only looks */
+    LOOK, /* which of the LOOKS calls in steps_look.c */
     LOCK,
     UNLOCK,
     TAKE, /* most items, timeout */

@@ -57,6 +57,16 @@ extern struct tally {
     int64_t last_stall; /* The last time to which the clock moved while a thread could have run. */
 } tally;
 
+static inline int64_t earlier(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline int64_t later(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
 /* Returns why the run failed, or NULL once every thread has ended. */
 const char *schedule_run(const struct schedule *schedule);
 /* Ends the run. */

@@ -1,8 +1,6 @@
 /* Chooses the schedules to try: depth first, at random, or as a failure printed them. */
 #include "search.h"
 
-#include "ledger.h"
-
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>

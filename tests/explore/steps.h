@@ -14,12 +14,6 @@ static inline struct delayq_token *token_of(int thread)
     return ledger.calls[thread].has_token ? &ledger.token : NULL;
 }
 
-/* Whichever thread holds the mutex, a call that went past it has not taken it. */
-static inline void require_exclusion(int thread)
-{
-    REQUIRE(queue_holder() < 0 || queue_holder() == thread, "a call did not wait for the lock");
-}
-
 /* steps_change.c */
 int add_item(int thread, struct step step);
 void move_item(int thread, struct step step);
@@ -34,6 +28,6 @@ void watch(int thread, struct step step);
 void end_holds(int thread);
 
 /* steps_look.c */
-void look(int thread, const struct entry *entry);
+void look(int how);
 
 #endif

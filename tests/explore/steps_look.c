@@ -1,5 +1,26 @@
-/* The calls that only look, each of which must wait for the lock and agree with the ledger. */
+/* The calls that move no item, each of which must wait for the lock and agree with the ledger. */
 #include "steps.h"
+
+static void peek(void)
+{
+    struct delayq_item item;
+    int result = delayq_peek(ledger.queue, &item);
+    REQUIRE(result == 0 ? item.data == first_entry(NULL) : count_in(PENDING) == 0, "a wrong head");
+}
+
+static void get(void)
+{
+    struct delayq_item item;
+    const struct entry *entry = &ledger.items[0];
+    int state = delayq_get(ledger.queue, entry->id, &item);
+    REQUIRE(state == expected_state(entry), "a wrong state");
+}
+
+static void size(void)
+{
+    size_t count = delayq_size(ledger.queue);
+    REQUIRE(count == count_in(PENDING), "a wrong size");
+}
 
 static void count_item(const struct delayq_item *item, void *count)
 {
@@ -8,44 +29,52 @@ static void count_item(const struct delayq_item *item, void *count)
     ++*(size_t *)count;
 }
 
-void look(int thread, const struct entry *entry)
+static void walk(void)
 {
-    int64_t now = delayq_now(ledger.queue);
-    if (ledger.options.clock == DELAYQ_CLOCK_MANUAL)
-        require_exclusion(thread);
-    REQUIRE(now == queue_now(), "a wrong time");
-
-    struct delayq_item item;
-    int result = delayq_peek(ledger.queue, &item);
-    require_exclusion(thread);
-    REQUIRE(result == 0 ? item.data == first_entry(NULL) : count_in(PENDING) == 0, "a wrong head");
-
-    delayq_id id = entry->id;
-    result = delayq_get(ledger.queue, id, &item);
-    require_exclusion(thread);
-    REQUIRE(result == (entry->id == id ? expected_state(entry) : -ENOENT), "a wrong state");
-
-    size_t count = delayq_size(ledger.queue);
-    require_exclusion(thread);
-    REQUIRE(count == count_in(PENDING), "a wrong size");
-
-    count = 0;
+    size_t count = 0;
     delayq_foreach(ledger.queue, count_item, &count);
-    require_exclusion(thread);
     REQUIRE(count == count_in(PENDING), "a walk missed an item");
+}
 
+static void get_stats(void)
+{
     struct delayq_stats stats;
     delayq_get_stats(ledger.queue, &stats);
-    require_exclusion(thread);
     REQUIRE(stats.pending == count_in(PENDING) && stats.held == count_in(HELD) &&
+                stats.delivered == ledger.deliveries &&
                 stats.offered == stats.delivered + stats.removed + stats.pending,
             "wrong statistics");
+}
 
-    uint64_t lateness[DELAYQ_LATENESS_BUCKETS];
-    delayq_get_lateness(ledger.queue, lateness);
-    require_exclusion(thread);
+static void get_lateness(void)
+{
+    uint64_t counts[DELAYQ_LATENESS_BUCKETS];
+    uint64_t sum = 0;
+    delayq_get_lateness(ledger.queue, counts);
+    for (int i = 0; i < DELAYQ_LATENESS_BUCKETS; i++)
+        sum += counts[i];
+    REQUIRE(sum == ledger.deliveries, "the lateness counts do not add up");
+}
 
-    result = delayq_reserve(ledger.queue, 1);
-    require_exclusion(thread);
-    REQUIRE(result == 0, "no room could be reserved");
+static void reserve(void)
+{
+    REQUIRE(delayq_reserve(ledger.queue, 1) == 0, "no room could be reserved");
+}
+
+/* Only the manual clock is behind the lock. */
+static void read_manual_clock(void)
+{
+    if (ledger.options.clock != DELAYQ_CLOCK_MANUAL) {
+        size();
+        return;
+    }
+    int64_t now = delayq_now(ledger.queue);
+    REQUIRE(now == queue_now(), "a wrong time");
+}
+
+void look(int how)
+{
+    static void (*const looks[LOOKS])(void) = {peek,      get,          size,    walk,
+                                               get_stats, get_lateness, reserve, read_manual_clock};
+    looks[how]();
 }

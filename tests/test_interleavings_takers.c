@@ -1,86 +1,9 @@
-/* Many takers, stalled ones and a busy lock, each under one schedule and counted in virtual time.
- */
+/* Crowds of takers, frozen ones and their timer slack, counted in virtual time. */
 #include "explore/coroutine.h"
-#include "explore/scheduler.h"
-#include "support/check.h"
+#include "explore/crew.h"
 
 #include <signal.h>
 #include <sys/mman.h>
-
-#define CROWD 256
-
-/* Thread 0 directs, and the others are its crew. */
-static void (*director)(void);
-static void (*crew)(int thread);
-
-static struct delivery {
-    int thread;
-    int64_t late;
-} deliveries[CROWD];
-static int delivered;
-
-static void run_thread(int thread)
-{
-    if (thread > 0) {
-        crew(thread);
-        return;
-    }
-    director();
-    delayq_close(queue);
-    delayq_clear(queue, NULL, NULL);
-}
-
-static void perform(void (*direct)(void), void (*work)(int), int crew_size, uint32_t flags,
-                    struct schedule schedule)
-{
-    virtual_reset();
-    REMAKE(.flags = flags);
-    director = direct;
-    crew = work;
-    delivered = 0;
-    schedule.thread_count = 1 + crew_size;
-    schedule.run_thread = run_thread;
-    schedule.timer_slack = TIMER_SLACK;
-    schedule.most_points = 10000000;
-    const char *failure = schedule_run(&schedule);
-    if (failure)
-        fail_msg("%s", failure);
-}
-
-static void offer_after(int64_t delay, int number)
-{
-    REQUIRE(delayq_offer(queue, delay, data_of(number), NULL) == 0, "an offer failed");
-}
-
-static int take_within(int thread, int64_t timeout)
-{
-    struct delayq_item item;
-    int result = delayq_take_many(queue, &item, 1, timeout, NULL);
-    if (result == 1) {
-        deliveries[number_of(&item)] = (struct delivery){thread, kernel.monotonic - item.deadline};
-        delivered++;
-    }
-    return result;
-}
-
-static void take_once(int thread)
-{
-    take_within(thread, DELAYQ_NEVER);
-}
-
-static void take_until_closed(int thread)
-{
-    while (take_within(thread, DELAYQ_NEVER) == 1)
-        continue;
-}
-
-static int64_t worst_lateness(void)
-{
-    int64_t worst = 0;
-    for (int i = 0; i < delivered; i++)
-        worst = deliveries[i].late > worst ? deliveries[i].late : worst;
-    return worst;
-}
 
 /* A waiter lives on its thread's stack, so faults on protected stacks count the waiters visited. */
 static volatile sig_atomic_t stacks_touched;
@@ -235,6 +158,70 @@ TEST(with_no_offer_the_deputy_steps_in_by_the_next_deadline)
     assert_true(relied_on > 0);
 }
 
+static void offer_two_a_moment_apart_and_freeze(void)
+{
+    for (int i = 0; i < 2; i++) {
+        thread_sleep(DELAYQ_US(100));
+        offer_after((i + 1) * PERIOD, i);
+    }
+    thread_sleep(DELAYQ_US(100));
+    freeze_if(true);
+    thread_sleep(DELAYQ_SEC(2));
+}
+
+TEST(a_leader_that_has_only_just_gone_back_to_sleep_gets_a_deputy)
+{
+    int64_t worst = 0;
+    for (freeze.victim = 1; freeze.victim <= TAKERS; freeze.victim++) {
+        perform(offer_two_a_moment_apart_and_freeze, take_until_closed, TAKERS, 0,
+                (struct schedule){0});
+        worst = later(worst, deliveries[0].late);
+    }
+    assert_equal(worst, PERIOD + DELAYQ_US(100));
+}
+
+static enum {
+    BY_OFFER,
+    BY_RESCHEDULE,
+    BY_DONE,
+    WAYS
+} way;
+
+static void set_a_deadline_that_never_comes(void)
+{
+    struct delayq_item held;
+    delayq_id idle;
+    offer_after(0, 0);
+    delayq_take(queue, &held);
+    delayq_reschedule(queue, held.id, DELAYQ_NEVER);
+    delayq_offer(queue, DELAYQ_NEVER, NULL, &idle);
+    offer_after(PERIOD, 0);
+    thread_sleep(PERIOD / 2);
+    freeze_if(true);
+    thread_sleep(2 * PERIOD);
+    if (way == BY_OFFER)
+        offer_after(DELAYQ_NEVER, 1);
+    else if (way == BY_RESCHEDULE)
+        delayq_reschedule(queue, idle, DELAYQ_NEVER);
+    else
+        delayq_done(queue, held.id);
+    thread_sleep(DELAYQ_SEC(2));
+}
+
+TEST(any_new_deadline_however_far_off_replaces_a_frozen_leader)
+{
+    for (way = 0; way < WAYS; way++) {
+        int64_t worst = 0;
+        for (freeze.victim = 1; freeze.victim <= TAKERS; freeze.victim++) {
+            perform(set_a_deadline_that_never_comes, take_until_closed, TAKERS, DELAYQ_HOLD,
+                    (struct schedule){0});
+            assert_equal(delivered, 1);
+            worst = later(worst, worst_lateness());
+        }
+        assert_equal(worst, PERIOD * 3 / 2);
+    }
+}
+
 TEST(items_that_are_due_together_wait_a_millisecond_for_a_frozen_leader)
 {
     freeze = (struct freeze){.moment = ASLEEP_AGAIN};
@@ -242,72 +229,9 @@ TEST(items_that_are_due_together_wait_a_millisecond_for_a_frozen_leader)
     for (freeze.victim = 1; freeze.victim <= TAKERS; freeze.victim++) {
         perform(offer_all_and_then_freeze, take_until_closed, TAKERS, 0, (struct schedule){0});
         assert_equal(delivered, PERIODS / 2);
-        worst = worst_lateness() > worst ? worst_lateness() : worst;
+        worst = later(worst, worst_lateness());
     }
     assert_equal(worst, DELAYQ_MS(1));
-}
-
-#define TICKS 100
-
-static void tick(void)
-{
-    struct delayq_item item;
-    int64_t end = kernel.monotonic + TICKS * DELAYQ_MS(1);
-    offer_after(DELAYQ_MS(1), 0);
-    while (delayq_take(queue, &item) == 0 && kernel.monotonic < end) {
-        delivered++;
-        delayq_repeat(queue, &item, DELAYQ_MS(1), NULL);
-    }
-}
-
-/* It gives up after a second, so that a starved ticker fails its count. */
-static void hog_the_lock(int thread)
-{
-    thread_sleep(DELAYQ_US(100) + thread);
-    int64_t end = kernel.monotonic + DELAYQ_SEC(1);
-    for (int result = 0; result == 0 && kernel.monotonic < end;)
-        result = delayq_offer(queue, DELAYQ_NEVER, NULL, NULL);
-}
-
-TEST_TWICE(producers_do_not_starve_a_ticker, one_with_long_batches, many_with_single_calls)
-{
-    struct schedule schedule = {.wake_latency = DELAYQ_US(50),
-                                .call_time = variant == 1 ? DELAYQ_US(100) : DELAYQ_US(5),
-                                .yield_time = DELAYQ_US(5),
-                                .trylock = TRYLOCK_FAILS_IF_HELD};
-    perform(tick, hog_the_lock, variant == 1 ? 1 : 4, 0, schedule);
-    print_message("%d of %d ticks\n", delivered, TICKS);
-    assert_in_range(delivered, TICKS / 2 + 1, TICKS);
-}
-
-static void sleep_on_the_lock(int thread)
-{
-    (void)thread;
-    thread_sleep(DELAYQ_US(1));
-    delayq_size(queue);
-}
-
-static int64_t time_taken;
-
-static void call_past_a_frozen_sleeper(void)
-{
-    delayq_size(queue);
-    thread_freeze(1, DELAYQ_SEC(1));
-    int64_t start = kernel.monotonic;
-    for (int i = 0; i < 1000; i++)
-        delayq_size(queue);
-    time_taken = kernel.monotonic - start;
-}
-
-TEST(giving_way_to_a_frozen_thread_at_most_halves_the_rate_of_calls)
-{
-    struct schedule schedule = {.wake_latency = DELAYQ_US(50),
-                                .call_time = DELAYQ_US(5),
-                                .yield_time = DELAYQ_US(5),
-                                .trylock = TRYLOCK_FAILS_IF_HELD};
-    perform(call_past_a_frozen_sleeper, sleep_on_the_lock, 1, 0, schedule);
-    assert_true(tally.yields > 0);
-    assert_in_range(time_taken, 1000 * schedule.call_time, 2100 * schedule.call_time);
 }
 
 static void offer_six(void)
@@ -334,39 +258,4 @@ TEST(timer_slack_belongs_to_the_thread)
     assert_equal(worst_lateness(), 0);
     /* The thread that has none finds that out by waking early, once. */
     assert_in_range(tally.wakeups, 6, 6 + 1);
-}
-
-static int mutexes_made[2]; /* By whether they inherit priority. */
-
-int __real_pthread_mutex_init(pthread_mutex_t *mutex, const pthread_mutexattr_t *attributes);
-
-int __wrap_pthread_mutex_init(pthread_mutex_t *mutex, const pthread_mutexattr_t *attributes)
-{
-    int protocol = PTHREAD_PRIO_NONE;
-    if (attributes)
-        pthread_mutexattr_getprotocol(attributes, &protocol);
-    mutexes_made[protocol == PTHREAD_PRIO_INHERIT]++;
-    return __real_pthread_mutex_init(mutex, attributes);
-}
-
-static void hold_the_lock_and_ask_again(void)
-{
-    delayq_lock(queue);
-    thread_sleep(DELAYQ_MS(1));
-    delayq_unlock(queue);
-    delayq_size(queue);
-    thread_sleep(DELAYQ_MS(1));
-}
-
-TEST_TWICE(only_a_lock_that_inherits_priority_skips_the_back_off, with_the_flag, without)
-{
-    bool inherits = variant == 1;
-    mutexes_made[0] = mutexes_made[1] = 0;
-    perform(hold_the_lock_and_ask_again, take_once, 1, inherits ? DELAYQ_PRIO_INHERIT : 0,
-            (struct schedule){.trylock = TRYLOCK_FAILS_IF_HELD});
-    /* The queue's, and the taker's own. */
-    assert_equal(mutexes_made[inherits], 2);
-    assert_equal(mutexes_made[!inherits], 0);
-    assert_equal(tally.failed_trylocks <= 1, inherits);
-    assert_equal(tally.yields == 0, inherits);
 }
