@@ -38,6 +38,12 @@ void dq_waiters_join(struct waiters *waiters, struct waiter *waiter, const struc
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    /*
+     * From Linux 6.17 a process's private futexes share as few as 16 hash chains, and a wake walks
+     * one. Thousands of sleepers there would slow every mutex in the process. Shared ones are kept
+     * apart.
+     */
+    pthread_condattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
     pthread_cond_init(&waiter->cond, &attributes);
     pthread_condattr_destroy(&attributes);
     dq_mutex_init(&waiter->mutex, lock->inherits);
