@@ -17,8 +17,8 @@ __attribute__((weak)) void __sanitizer_start_switch_fiber(void **, const void *,
 __attribute__((weak)) void __sanitizer_finish_switch_fiber(void *, const void **, size_t *);
 
 static struct coroutine {
+    struct _Unwind_Exception unwinding;
     ucontext_t context;
-    bool entered;
     jmp_buf beginning;
     jmp_buf resumption;
     const void *stack;
@@ -26,8 +26,8 @@ static struct coroutine {
     void *shadow_stack;
     void (*start)(void);
     uintptr_t first_frame;
-    struct _Unwind_Exception unwinding;
     void (*finish)(void);
+    bool entered;
 } coroutines[MOST_THREADS + 1], *previous, *current;
 
 static char stacks[(MOST_THREADS + 1) * STACK_SIZE];

@@ -19,9 +19,9 @@ struct job {
 struct worker {
     const char *name;
     void *(*run)(void *worker);
-    bool ends_itself; /* The others run until `over` is set. */
     pthread_t thread;
     atomic_int items; /* That it took out for good. */
+    bool ends_itself; /* The others run until `over` is set. */
 };
 
 extern struct stress {
