@@ -55,3 +55,4 @@ $(STRESS): $(BUILD)/noted_calls.h
 $(STRESS): private override CPPFLAGS += -include $(BUILD)/noted_calls.h
 $(BUILD)/tests/test_stress: $(STRESS)
 $(BUILD)/tests/test_faults $(BUILD)/tests/test_faults_loop: $(call objects,tests/support/faults.c)
+$(BUILD)/tests/test_store: $(call objects,tests/model/audit.c)

@@ -8,9 +8,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* A process may have only about 65,000 mappings. From 128 KiB, glibc's malloc would make one too.
- */
-#define SMALLEST_MAPPING ((size_t)120 << 10)
 /* Linux aligns a mapping of whole page tables, and then mremap moves tables and not pages. */
 #define PAGE_TABLE_SPAN ((size_t)2 << 20)
 

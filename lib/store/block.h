@@ -7,6 +7,9 @@
 #include <stdint.h>
 
 #define CACHE_LINE 64
+/* A process may have only about 65,000 mappings. From 128 KiB, glibc's malloc would make one too.
+ */
+#define SMALLEST_MAPPING ((size_t)120 << 10)
 
 /* All zero when it is empty. */
 struct block {

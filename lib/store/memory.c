@@ -4,6 +4,7 @@
 #include "memory.h"
 
 #define FLAT_ARRAYS (2 + SUMMARY_LEVELS)
+#define LONGEST_COPY ((size_t)16 << 10)
 /* The slot, and its share of the tree. */
 #define BYTES_PER_SLOT (sizeof(struct slot) + 2 * sizeof(struct node) / GROUP_SIZE)
 
@@ -55,6 +56,16 @@ static void set_resizing(struct store *store, bool resizing)
     atomic_exchange(&store->resizing, resizing);
 }
 
+/* The other arrays are small beside the slots, so they can afford fewer, longer steps. */
+static bool grow(struct array array, uint64_t size)
+{
+    if (array.shift > 0 && size > array.block->size && size < SMALLEST_MAPPING) {
+        size = size < 2 * array.block->size ? 2 * array.block->size : size;
+        size = size > LONGEST_COPY ? SMALLEST_MAPPING : size;
+    }
+    return dq_block_grow(array.block, size);
+}
+
 /* A failure leaves some arrays larger, which does no harm. */
 static int provide(struct store *store, uint32_t slots)
 {
@@ -66,7 +77,7 @@ static int provide(struct store *store, uint32_t slots)
         /* Each array looks a different way ahead, so that large ones never grow in one call. */
         uint32_t ahead = slots > 4096 ? i * GROUP_SIZE : 0;
         struct array array = array_at(store, i);
-        grown = dq_block_grow(array.block, size_for(array, slots + ahead));
+        grown = grow(array, size_for(array, slots + ahead));
     }
     dq_heap_set_height(&store->heap, store->heap.height);
     set_resizing(store, false);
@@ -124,19 +135,26 @@ static void make_hole(struct store *store, uint32_t from, uint32_t to)
         store->first_hole = from;
 }
 
-void dq_memory_trim(struct store *store)
+/* Calls `on_gap`, unless it is NULL, between words that are in use. Returns the last item's end. */
+static uint32_t find_gaps(struct store *store, void (*on_gap)(struct store *, uint32_t, uint32_t))
 {
     const struct usage *usage = &store->usage;
     uint32_t words = dq_words_for(store->opened);
     uint32_t end = 0;
-    dq_heap_repair(&store->heap, dq_store_slots(store));
-    store->hole_bytes = 0;
     for (uint32_t word = 0; (word = dq_usage_next_used(usage, word, words)) < words; word++) {
-        if (word * WORD_BITS - end >= WORD_BITS)
-            make_hole(store, end, word * WORD_BITS);
+        if (on_gap && word * WORD_BITS - end >= WORD_BITS)
+            on_gap(store, end, word * WORD_BITS);
         end = (word + 1) * WORD_BITS - (uint32_t)__builtin_clzll(dq_usage_word(usage, word));
     }
-    shrink(store, whole_groups(end));
+    return end;
+}
+
+void dq_memory_trim(struct store *store)
+{
+    dq_heap_repair(&store->heap, dq_store_slots(store));
+    shrink(store, whole_groups(find_gaps(store, NULL)));
+    store->hole_bytes = 0;
+    find_gaps(store, make_hole);
 }
 
 /* Slots are taken lowest first, so holes fill in order. This may count a page too soon, never late.

@@ -44,14 +44,14 @@ uint32_t dq_usage_first_open(const struct usage *usage, uint32_t count)
 
 uint32_t dq_usage_next_used(const struct usage *usage, uint32_t word, uint32_t count)
 {
-    while (word < count && dq_usage_word(usage, word) == 0) {
-        uint32_t span = 1;
-        for (int level = 0; level < SUMMARY_LEVELS; level++)
-            if (summary_at(usage, level, word / span / WORD_BITS)->used == 0)
-                span *= WORD_BITS;
-            else
-                break;
-        word = (word / span + 1) * span;
+    while (word < count) {
+        uint64_t ahead = summary_at(usage, 0, word / WORD_BITS)->used >> word % WORD_BITS;
+        if (ahead != 0)
+            return word + (uint32_t)__builtin_ctzll(ahead);
+        uint32_t index = word / WORD_BITS;
+        ahead = summary_at(usage, 1, index / WORD_BITS)->used >> index % WORD_BITS >> 1;
+        index += ahead != 0 ? 1 + (uint32_t)__builtin_ctzll(ahead) : WORD_BITS - index % WORD_BITS;
+        word = index * WORD_BITS;
     }
-    return word < count ? word : count;
+    return count;
 }
