@@ -17,7 +17,7 @@ from generate import Mutant
 LIBRARY = "build/libdelayq.a"
 # Without -g, a mutant that changes no instruction leaves the library the same, byte for byte.
 # One that reads an unset variable would fail only by chance, so it counts as not compiling.
-MAKE = ["make", "-s", "CFLAGS=-O1 -pipe -Werror=uninitialized", "CPPFLAGS=-DPATIENCE_SECONDS=3"]
+MAKE = ["make", "-rs", "CFLAGS=-O1 -pipe -Werror=uninitialized", "CPPFLAGS=-DPATIENCE_SECONDS=3"]
 LIMITS = ["prlimit", "--core=0", f"--as={4 << 30}"]
 # Stop at the first failure, and fill new and freed memory with rubbish.
 ENVIRONMENT = {"PATH": os.environ["PATH"], "CMOCKA_TEST_ABORT": "1", "MALLOC_PERTURB_": "165"}
@@ -42,7 +42,7 @@ def run(folder: Path, program: str, seconds: float) -> tuple[Optional[str], str]
     log = folder / "log"
     with log.open("w") as output:
         child = subprocess.Popen([*LIMITS, program], cwd=folder, env=ENVIRONMENT, stdout=output,
-                                 stderr=output, start_new_session=True)
+                                 stderr=output, process_group=0)
     try:
         failure = "fails" if child.wait(seconds) else None
     except subprocess.TimeoutExpired:
@@ -89,9 +89,10 @@ class Baseline:
         return time.monotonic() - start
 
     def programs_for(self, path: Path) -> list[str]:
-        """The quickest first, but for those that have often killed this file's mutants."""
+        """The quickest first, but for the model and those that killed this file's mutants."""
         def cost(program: str) -> float:
-            return (self.seconds[program] + 0.2) / (1 + 4 * self.kills[path, program])
+            odds = (10 if program.endswith("model") else 1) + 4 * self.kills[path, program]
+            return (self.seconds[program] + 0.2) / odds
         return sorted(self.use_the_loop if "loop" in path.parts else self.seconds, key=cost)
 
 
