@@ -83,6 +83,29 @@ TEST_ALL_BACKENDS(reading_stops_with_the_reader_and_resumes_with_it)
     finish_stream(&stream, stream.process.out);
 }
 
+TEST_ALL_BACKENDS(reading_waits_for_a_backlog_that_fell_due_later)
+{
+    struct stream stream = start_stream("");
+    struct pollfd room = {.fd = stream.process.in, .events = POLLOUT};
+    char text[PIPE_BUF + 1];
+    for (size_t at = 0; at < PIPE_BUF; at += 4)
+        memcpy(text + at, "0.2\n", 5);
+    /* Each of these lines is one byte of output. */
+    int backlog = 0;
+    for (; backlog < 2 * PIPE_SIZE && poll(&room, 1, 100) == 1; backlog += PIPE_BUF / 4)
+        type(&stream.process, text);
+    sleep_for(DELAYQ_MS(250));
+    int drained = 0;
+    while (drained < backlog / 3) {
+        while (send_some(&stream, "0ms", DELAYQ_MS(10)))
+            assert_in_range(stream.sent, 0, MOST_AHEAD);
+        drained += (int)read(stream.process.out, text, PIPE_BUF);
+    }
+    struct outcome outcome = process_finish(&stream.process);
+    assert_equal((int)outcome.out_length + drained, backlog + stream.sent * LINE_OUT);
+    assert_ok(outcome.status);
+}
+
 TEST_ALL_BACKENDS(an_output_that_was_left_non_blocking_is_waited_for)
 {
     int ends[2];
