@@ -53,6 +53,7 @@ int dq_settle(delayq *queue)
     }
     set_thresholds(queue, head);
     queue->settling.needed = error < 0;
-    queue->settling.quiet = error == 0 && !queue->closed && dq_lock_is_skipped(&queue->lock);
+    if (dq_lock_is_skipped(&queue->lock))
+        queue->settling.quiet = error == 0 && !queue->closed;
     return error;
 }

@@ -32,7 +32,8 @@ static inline bool dq_old_matters(const delayq *queue, int64_t deadline)
 static inline void dq_note_change(delayq *queue)
 {
     queue->settling.needed = true;
-    queue->settling.quiet = false;
+    if (dq_lock_is_skipped(&queue->lock))
+        queue->settling.quiet = false;
 }
 
 static inline void dq_note_new_deadline(delayq *queue, int64_t deadline)

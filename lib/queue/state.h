@@ -9,7 +9,9 @@
 /* settle.h */
 struct settling {
     bool needed;
-    bool quiet; /* Settled, open, and with no lock to take. */
+    /* Settled, open, and with no lock to take. Read before locking, so never written if there is
+     * one. */
+    bool quiet;
     int64_t new_matters_before;
     int64_t old_matters_until;
     int64_t stall_matters_from;
