@@ -43,7 +43,11 @@ static void *allocate(size_t size)
     if (!is_mapped(size))
         return posix_memalign(&base, CACHE_LINE, size) == 0 ? memset(base, 0, size) : NULL;
     base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return base == MAP_FAILED ? NULL : base;
+    if (base == MAP_FAILED)
+        return NULL;
+    /* Clearing a huge page is a pause, and the kernel would refill trimmed pages to make one. */
+    madvise(base, size, MADV_NOHUGEPAGE);
+    return base;
 }
 
 static bool resize(struct block *block, size_t size)
