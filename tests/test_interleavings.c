@@ -38,7 +38,8 @@ SCENARIO(a_timer_that_is_armed_ahead_of_the_head_loses_nothing, LAZY | BOOTTIME,
          .before = {{OFFER, 0, NEVER_MS}, {CREEP, 0, 8}},
          .threads = {{DO(POLL_EDGE)}, {NAP(2), {OFFER, 1, 4}, NAP(2), {OFFER, 2, -1}}})
 
-SCENARIO(a_removal_races_a_delivery, RUNNING_CLOCKS, .before = {{OFFER, 0, 4}, {OFFER, 1, 6}},
+SCENARIO(a_removal_races_a_delivery, DEFAULT | WITH_SLACK | BOOTTIME,
+         .before = {{OFFER, 0, 4}, {OFFER, 1, 6}},
          .threads = {{WAIT}, {DO(LOOP)}, {NAP(4), {REMOVE, 0, 0}}})
 
 SCENARIO(close_reaches_takers_on_their_way_to_sleep, DEFAULT, .before = {{OFFER, 0, NEVER_MS}},

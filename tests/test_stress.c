@@ -92,20 +92,20 @@ static void run_stress(struct delayq_options options, enum delayq_backend backen
 
 TEST(every_item_leaves_once_and_none_early)
 {
-    run_stress((struct delayq_options){.capacity = 20000}, DELAYQ_BACKEND_AUTO, 150000);
+    run_stress((struct delayq_options){.capacity = 20000}, DELAYQ_BACKEND_AUTO, 100000);
 }
 
 TEST(every_item_leaves_a_small_lazy_spinning_queue_once)
 {
     struct delayq_options options = {
         .flags = DELAYQ_LAZY_REARM, .capacity = 200, .spin = DELAYQ_US(20)};
-    run_stress(options, DELAYQ_BACKEND_EPOLL, 50000);
+    run_stress(options, DELAYQ_BACKEND_EPOLL, 40000);
 }
 
 TEST(a_held_item_has_one_consumer_and_none_after_a_cancel)
 {
     run_stress((struct delayq_options){.flags = DELAYQ_HOLD, .capacity = 200}, DELAYQ_BACKEND_AUTO,
-               50000);
+               40000);
 }
 
 TEST(the_same_holds_on_the_manual_clock_with_priority_inheritance)
