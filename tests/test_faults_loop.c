@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -42,7 +43,7 @@ int __real_io_uring_queue_init_params(unsigned entries, struct io_uring *ring,
 int __wrap_io_uring_queue_init_params(unsigned entries, struct io_uring *ring,
                                       struct io_uring_params *parameters)
 {
-    if (fault_strikes())
+    if (fault_strikes("io_uring_queue_init_params"))
         return -errno;
     if (tiny_ring) {
         entries = 2;
@@ -142,6 +143,101 @@ TEST(the_loop_survives_every_failure_with_a_full_and_overflowing_ring)
 {
     variant = DELAYQ_BACKEND_URING;
     fail_with_each_error(true);
+}
+
+static void fail_next(const char *function, int count, int error)
+{
+    faults = (struct faults){.first = 1, .count = count, .error = error, .only = function};
+}
+
+TEST_BACKENDS(a_watch_that_fails_says_so_and_keeps_no_descriptor)
+{
+    int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    int file = dup2(null, 300);
+    for (int first = 1, struck = true; struck; first++) {
+        delayq_loop *loop = make_loop(ignore_item, NULL);
+        int descriptors = open_descriptors();
+        faults = (struct faults){.first = first, .count = 1, .error = ENOMEM};
+        int result = delayq_loop_watch(loop, file, POLLIN, count_call, NULL);
+        struck = faults.calls >= first;
+        faults = (struct faults){0};
+        assert_equal(result, struck ? -ENOMEM : 0);
+        assert_equal(delayq_loop_unwatch(loop, file), struck ? -ENOENT : 0);
+        assert_equal(open_descriptors(), descriptors);
+        delayq_loop_destroy(loop);
+    }
+    close(file);
+    close(null);
+}
+
+TEST_BACKENDS(a_stop_that_cannot_be_read_fails_a_turn_that_has_no_count_to_return)
+{
+    delayq_loop *loop = make_loop(ignore_item, NULL);
+    delayq_loop_stop(loop);
+    offer_at(0, 1);
+    fail_next("read", 2, EPERM);
+    assert_equal(delayq_loop_step(loop, 0), 1);
+    assert_equal(delayq_loop_step(loop, 0), -EPERM);
+    fail_next("read", 1, EINTR);
+    assert_ok(delayq_loop_run(loop));
+    assert_true(sleeps(loop));
+    delayq_loop_destroy(loop);
+    faults = (struct faults){0};
+}
+
+TEST(on_io_uring_a_turn_reports_a_lasting_error_and_rides_out_a_passing_one)
+{
+    static const struct {
+        const char *function;
+        int error;
+        int result;
+    } cases[] = {
+        {"poll", ENOMEM, -ENOMEM},          {"poll", EINTR, 1},
+        {"io_uring_submit", EPERM, -EPERM}, {"io_uring_submit", EBUSY, 1},
+        {"io_uring_submit", EINTR, 1},      {"__io_uring_get_cqe", EPERM, -EPERM},
+        {"__io_uring_get_cqe", EBUSY, 1},
+    };
+    variant = DELAYQ_BACKEND_URING;
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        delayq_loop *loop = make_loop(ignore_item, NULL);
+        int fd = eventfd(1, EFD_CLOEXEC);
+        assert_ok(delayq_loop_watch(loop, fd, POLLIN, count_call, &calls[0]));
+        fail_next(cases[i].function, 1, cases[i].error);
+        int result = delayq_loop_step(loop, 0);
+        /* Some releases of liburing peek without a call. */
+        assert_equal(result, faults.calls > 0 ? cases[i].result : 1);
+        faults = (struct faults){0};
+        assert_equal(delayq_loop_step(loop, 0), 1);
+        delayq_loop_destroy(loop);
+        close(fd);
+    }
+}
+
+TEST(an_unwatch_fails_only_when_the_ring_is_full_and_cannot_be_submitted)
+{
+    variant = DELAYQ_BACKEND_URING;
+    require_backend();
+    tiny_ring = true;
+    delayq_loop *loop = make_loop(ignore_item, NULL);
+    tiny_ring = false;
+    int fds[3];
+    for (int i = 0; i < COUNT_OF(fds); i++) {
+        fds[i] = eventfd(0, EFD_CLOEXEC);
+        assert_ok(delayq_loop_watch(loop, fds[i], POLLIN, count_call, &calls[0]));
+    }
+    assert_equal(delayq_loop_step(loop, 0), 0);
+    fail_next("io_uring_submit", 100, EPERM);
+    for (int i = 0; i < COUNT_OF(fds); i++)
+        assert_equal(delayq_loop_unwatch(loop, fds[i]), i < 2 ? 0 : -EPERM);
+    assert_equal(delayq_loop_watch(loop, fds[2], POLLOUT, count_call, NULL), -EPERM);
+    fail_next("io_uring_submit", 0, 0);
+    assert_equal(delayq_loop_step(loop, 0), 0);
+    assert_ok(eventfd_write(fds[2], 1));
+    assert_equal(delayq_loop_step(loop, 0), 1);
+    faults = (struct faults){0};
+    delayq_loop_destroy(loop);
+    for (int i = 0; i < COUNT_OF(fds); i++)
+        close(fds[i]);
 }
 
 TEST_BACKENDS(a_turn_fails_rather_than_wait_for_a_timer_that_cannot_be_armed)

@@ -202,7 +202,9 @@ TEST_BACKENDS(a_callback_cannot_turn_the_loop_and_its_stop_ends_the_run_after_th
 TEST_BACKENDS(an_early_stop_ends_the_next_run_at_once_and_only_wakes_a_step)
 {
     start(NULL);
+    errno = ERANGE;
     delayq_loop_stop(loop);
+    assert_equal(errno, ERANGE);
     assert_equal(delayq_loop_step(loop, DELAYQ_NEVER), 0);
     int64_t before = monotonic();
     assert_equal(step_undisturbed(DELAYQ_MS(2)), 0);
@@ -257,7 +259,7 @@ TEST_BACKENDS(each_thread_in_turn_can_run_it_be_offered_items_and_be_stopped_by_
 static atomic_bool holding_stop;
 static atomic_int stop_progress;
 
-/* The library's only use of syscall is stop's write. This can delay it. */
+/* The library's only use of syscall is stop's write. This can delay it, and changes errno. */
 long __wrap_syscall(long number, int fd, const void *bytes, size_t size)
 {
     assert_equal(number, SYS_write);
@@ -266,6 +268,7 @@ long __wrap_syscall(long number, int fd, const void *bytes, size_t size)
         sleep_for(DELAYQ_MS(30));
         stop_progress = 2;
     }
+    errno = EDOM;
     return write(fd, bytes, size);
 }
 

@@ -1,6 +1,7 @@
 /* How a turn shares the thread between descriptors and items, counted on both backends. */
 #include "support/loop.h"
 
+#include <limits.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -189,9 +190,17 @@ static bool is_interrupted(void)
     return true;
 }
 
+static int last_timeout;
+static int false_wake_ups;
+
 int __real_epoll_wait(int fd, struct epoll_event *events, int most, int timeout);
 int __wrap_epoll_wait(int fd, struct epoll_event *events, int most, int timeout)
 {
+    last_timeout = timeout;
+    if (false_wake_ups > 0) {
+        false_wake_ups--;
+        return 0;
+    }
     return is_interrupted() ? -1 : __real_epoll_wait(fd, events, most, timeout);
 }
 
@@ -210,6 +219,20 @@ TEST_BACKENDS(replies_that_arrive_during_a_signal_beat_their_timeouts)
     signal_comes = true;
     assert_equal(delayq_loop_step(loop, DELAYQ_NEVER), 0);
     expect_every_reply_and_no_timeout();
+}
+
+TEST(epoll_is_asked_to_wait_without_limit_or_for_what_an_int_holds)
+{
+    variant = DELAYQ_BACKEND_EPOLL;
+    start(NULL);
+    offer_at(0, 1);
+    assert_equal(delayq_loop_step(loop, DELAYQ_NEVER - 1), 1);
+    assert_equal(last_timeout, INT_MAX);
+    false_wake_ups = 1;
+    watch_new(true, work_for, data_of(1));
+    assert_equal(delayq_loop_step(loop, DELAYQ_NEVER), 1);
+    assert_equal(last_timeout, -1);
+    finish();
 }
 
 static void outlast_the_period(const struct delayq_item *item)
@@ -253,6 +276,16 @@ TEST_BACKENDS(a_mass_expiry_serves_descriptors_about_every_thousand_items)
         assert_equal(delayq_loop_step(loop, PATIENCE), 1 + SHARE);
     assert_equal(calls, TURNS);
     assert_equal(delayq_size(queue), 0);
+    finish();
+}
+
+TEST_BACKENDS(each_item_that_a_watch_offers_adds_one_to_the_turns_share)
+{
+    start(NULL);
+    for (int i = 0; i < 2 * ITEMS_PER_TURN; i++)
+        offer_at(0, i);
+    watch_new(true, offer_many, &(int){5});
+    assert_equal(delayq_loop_step(loop, 0), 1 + ITEMS_PER_TURN + ITEMS_PER_WATCH + 5);
     finish();
 }
 

@@ -2,11 +2,11 @@
 #include "support/loop.h"
 
 #if DELAYQ_URING
-#include <liburing.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -20,7 +20,10 @@ static struct io_uring_params last_ring;
 static int setups;
 static int submissions;
 static int polls;
-static int write_in_sleep = -1;
+static void (*in_next_sleep)(void);
+static int watched;
+static int floods_left;
+static unsigned flags_asked;
 static delayq_loop *loop;
 
 int __real_io_uring_queue_init_params(unsigned entries, struct io_uring *ring,
@@ -29,6 +32,7 @@ int __wrap_io_uring_queue_init_params(unsigned entries, struct io_uring *ring,
                                       struct io_uring_params *parameters)
 {
     setups++;
+    flags_asked |= parameters->flags;
     if (parameters->flags & kernel.unknown_flags)
         return -EINVAL;
     if (kernel.most_completions && parameters->cq_entries > kernel.most_completions)
@@ -60,10 +64,28 @@ int __real_io_uring_wait_cqe_timeout(struct io_uring *ring, struct io_uring_cqe 
 int __wrap_io_uring_wait_cqe_timeout(struct io_uring *ring, struct io_uring_cqe **first,
                                      struct __kernel_timespec *timeout)
 {
-    if (write_in_sleep >= 0)
-        eventfd_write(write_in_sleep, 1);
-    write_in_sleep = -1;
+    if (in_next_sleep)
+        in_next_sleep();
+    in_next_sleep = NULL;
     return __real_io_uring_wait_cqe_timeout(ring, first, timeout);
+}
+
+static void send_message(void)
+{
+    assert_ok(eventfd_write(watched, 1));
+}
+
+/* What a peek at an empty ring calls. */
+int __real___io_uring_get_cqe(struct io_uring *ring, struct io_uring_cqe **first, unsigned submit,
+                              unsigned count, sigset_t *mask);
+int __wrap___io_uring_get_cqe(struct io_uring *ring, struct io_uring_cqe **first, unsigned submit,
+                              unsigned count, sigset_t *mask)
+{
+    if (floods_left > 0) {
+        floods_left--;
+        send_message();
+    }
+    return __real___io_uring_get_cqe(ring, first, submit, count, mask);
 }
 
 static void meet(struct kernel simulated)
@@ -91,11 +113,14 @@ static void expect_working(enum delayq_backend backend)
 
 TEST(before_linux_5_13_auto_gives_epoll)
 {
-    meet((struct kernel){.missing_features = IORING_FEAT_RSRC_TAGS});
-    assert_equal(create(DELAYQ_BACKEND_URING), -ENOSYS);
-    assert_null(loop);
-    assert_ok(create(DELAYQ_BACKEND_AUTO));
-    expect_working(DELAYQ_BACKEND_EPOLL);
+    const unsigned features[] = {IORING_FEAT_NODROP, IORING_FEAT_EXT_ARG, IORING_FEAT_RSRC_TAGS};
+    for (int i = 0; i < COUNT_OF(features); i++) {
+        meet((struct kernel){.missing_features = features[i]});
+        assert_equal(create(DELAYQ_BACKEND_URING), -ENOSYS);
+        assert_null(loop);
+        assert_ok(create(DELAYQ_BACKEND_AUTO));
+        expect_working(DELAYQ_BACKEND_EPOLL);
+    }
 }
 
 TEST(before_linux_5_19_the_ring_does_without_the_newer_flags)
@@ -103,6 +128,10 @@ TEST(before_linux_5_19_the_ring_does_without_the_newer_flags)
     meet((struct kernel){.unknown_flags = ~IORING_SETUP_CQSIZE});
     assert_ok(create(DELAYQ_BACKEND_AUTO));
     expect_working(DELAYQ_BACKEND_URING);
+#ifdef IORING_SETUP_TASKRUN_FLAG
+    assert_equal(flags_asked & ~IORING_SETUP_CQSIZE,
+                 IORING_SETUP_COOP_TASKRUN | IORING_SETUP_TASKRUN_FLAG);
+#endif
 }
 
 /* A filter lasts as long as its thread. Returns the result of asking for io_uring by name. */
@@ -168,8 +197,12 @@ TEST_TWICE(many_watches_get_a_large_ring, if_there_is_room, or_do_without)
     unwatch_range(0, 400);
     watch_range(0, 400);
     assert_equal(setups, 0);
+    submissions = 0;
     watch_range(400, MANY);
     assert_in_range(setups, 1, has_room ? 2 : 1);
+    /* The old ring's polls are cancelled, and every watch gets one in the new. */
+    if (last_ring.cq_entries > 512)
+        assert_true(submissions > 400 + MANY);
     if (has_room && last_ring.cq_entries == 512 && geteuid() != 0)
         print_message("RLIMIT_MEMLOCK has no room for the large ring.\n");
     else
@@ -203,7 +236,7 @@ static int start_with_one_watch(void)
     assert_ok(create(DELAYQ_BACKEND_URING));
     int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     assert_ok(delayq_loop_watch(loop, fd, POLLIN, read_count, NULL));
-    return fd;
+    return watched = fd;
 }
 
 TEST(a_message_that_ends_a_sleep_costs_one_poll_and_no_submission)
@@ -212,14 +245,65 @@ TEST(a_message_that_ends_a_sleep_costs_one_poll_and_no_submission)
     assert_equal(delayq_loop_step(loop, 0), 0);
     submissions = polls = 0;
     for (int i = 0; i < 5; i++) {
-        write_in_sleep = fd;
+        in_next_sleep = send_message;
         assert_equal(step_for(loop, PATIENCE), 1);
     }
     assert_equal(delayq_loop_step(loop, 0), 0);
     assert_equal(polls, 5);
     assert_equal(submissions, 0);
+    /* Destroy cancels its poll, the timer's and the one for stops. */
+    delayq_loop_destroy(loop);
+    assert_equal(submissions, 3);
+    close(fd);
+}
+
+TEST(a_descriptor_with_news_at_every_peek_does_not_hold_up_a_turn)
+{
+    int fd = start_with_one_watch();
+    assert_equal(delayq_loop_step(loop, 0), 0);
+    floods_left = 100;
+    int ran = delayq_loop_step(loop, 0);
+    int peeks = 100 - floods_left;
+    floods_left = 0;
+    /* Later releases of liburing may peek without a call. */
+#ifndef IO_URING_VERSION_MAJOR
+    assert_equal(peeks, 1);
+#endif
+    assert_true(peeks <= 1 && ran == peeks);
     delayq_loop_destroy(loop);
     close(fd);
+}
+
+static int pair[2];
+static char filling[1 << 16];
+
+static void send_and_drain(void)
+{
+    assert_equal(write(pair[1], "x", 1), 1);
+    while (read(pair[1], filling, sizeof(filling)) > 0)
+        continue;
+}
+
+static void expect_both(int fd, uint32_t events, void *arg)
+{
+    (void)fd;
+    (void)arg;
+    assert_equal(events, POLLIN | POLLOUT);
+}
+
+TEST(two_events_in_one_sleep_reach_the_watch_together)
+{
+    meet((struct kernel){0});
+    assert_ok(create(DELAYQ_BACKEND_URING));
+    assert_ok(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair));
+    while (write(pair[0], filling, sizeof(filling)) > 0)
+        continue;
+    assert_ok(delayq_loop_watch(loop, pair[0], POLLIN | POLLOUT, expect_both, NULL));
+    in_next_sleep = send_and_drain;
+    assert_equal(step_for(loop, PATIENCE), 1);
+    delayq_loop_destroy(loop);
+    close(pair[0]);
+    close(pair[1]);
 }
 
 static pthread_barrier_t barrier;

@@ -212,6 +212,34 @@ TEST_BACKENDS(a_regular_file_is_always_ready)
     close(null);
 }
 
+TEST_BACKENDS(the_loop_works_when_standard_input_is_closed)
+{
+    require_backend();
+    int input = fcntl(0, F_DUPFD_CLOEXEC, 3);
+    int file = open("Makefile", O_RDONLY | O_CLOEXEC);
+    /* In turn, number 0 goes to the timer, the loop's first descriptor, and the file's stand-in. */
+    for (int taker = 0; taker < 3; taker++) {
+        REMAKE_MANUAL();
+        if (taker == 2)
+            loop = make_loop(ignore_item, NULL);
+        close(0);
+        if (taker == 0)
+            assert_equal(delayq_fd(queue), 0);
+        if (taker < 2)
+            loop = make_loop(ignore_item, NULL);
+        assert_ok(delayq_loop_watch(loop, file, POLLIN, note, &(struct seen){0}));
+        assert_equal(delayq_loop_step(loop, 0), 1);
+        assert_ok(delayq_loop_unwatch(loop, file));
+        assert_true(sleeps(loop));
+        delayq_loop_destroy(loop);
+        REMAKE_MANUAL();
+        assert_equal(fcntl(0, F_GETFD), -1);
+        dup2(input, 0);
+    }
+    close(input);
+    close(file);
+}
+
 TEST_BACKENDS(a_descriptor_that_cannot_be_polled_is_refused)
 {
     start();
@@ -290,13 +318,17 @@ TEST_BACKENDS(the_loops_own_descriptors_are_closed_on_exec_and_by_destroy)
 
 TEST_BACKENDS(a_descriptor_closed_too_soon_can_still_be_unwatched)
 {
-    start();
-    assert_ok(delayq_loop_watch(loop, pair[0], POLLIN, note, NULL));
-    close(pair[0]);
-    assert_ok(delayq_loop_unwatch(loop, pair[0]));
-    assert_equal(delayq_loop_step(loop, 0), 0);
-    pair[0] = -1;
-    finish();
+    for (int is_reused = 0; is_reused < 2; is_reused++) {
+        start();
+        assert_ok(delayq_loop_watch(loop, pair[0], POLLIN, note, NULL));
+        close(pair[0]);
+        if (is_reused)
+            assert_equal(dup2(pair[1], pair[0]), pair[0]);
+        assert_ok(delayq_loop_unwatch(loop, pair[0]));
+        assert_equal(delayq_loop_step(loop, 0), 0);
+        pair[0] = is_reused ? pair[0] : -1;
+        finish();
+    }
 }
 
 static int rivals[2];

@@ -32,9 +32,9 @@ static int try_out(struct io_uring *ring)
 {
     if ((ring->features & NEEDED_FEATURES) != NEEDED_FEATURES)
         return -ENOSYS;
-    int result = dq_ring_cancel(ring, NO_TAG);
-    if (result == 0)
-        result = io_uring_submit(ring);
+    /* An empty ring has room for this, and it finds nothing to cancel. */
+    dq_ring_cancel(ring, NO_TAG);
+    int result = io_uring_submit(ring);
     return result < 0 ? result : 0;
 }
 

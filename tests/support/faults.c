@@ -4,13 +4,16 @@
 #include "check.h"
 
 #include <dirent.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/timerfd.h>
 
 struct faults faults;
 
-bool fault_strikes(void)
+bool fault_strikes(const char *function)
 {
+    if (faults.only && strcmp(faults.only, function) != 0)
+        return false;
     faults.calls++;
     if (faults.calls < faults.first || faults.calls >= faults.first + faults.count)
         return false;
@@ -24,7 +27,7 @@ bool fault_strikes(void)
     type __wrap_##name parameters                                                                  \
     {                                                                                              \
         faults.allocations++;                                                                      \
-        if (fault_strikes())                                                                       \
+        if (fault_strikes(#name))                                                                  \
             return failure;                                                                        \
         faults.blocks_held += (gain);                                                              \
         return __real_##name arguments;                                                            \
@@ -77,7 +80,7 @@ bool failed(int result)
     return true;
 }
 
-static int open_descriptors(void)
+int open_descriptors(void)
 {
     int count = 0;
     DIR *folder = opendir("/proc/self/fd");

@@ -8,6 +8,7 @@ extern struct faults {
     int first; /* Calls are numbered from 1. */
     int count; /* How many in a row fail. */
     int error;
+    const char *only; /* If set, no other function fails or is counted. */
 
     int calls;
     int allocations;
@@ -15,13 +16,13 @@ extern struct faults {
 } faults;
 
 /* Counts a call. If it is one that must fail, sets errno and returns true. */
-bool fault_strikes(void);
+bool fault_strikes(const char *function);
 
 #define WRAP(type, name, parameters, arguments, failure)                                           \
     type __real_##name parameters;                                                                 \
     type __wrap_##name parameters                                                                  \
     {                                                                                              \
-        return fault_strikes() ? (failure) : __real_##name arguments;                              \
+        return fault_strikes(#name) ? (failure) : __real_##name arguments;                         \
     }
 
 /*
@@ -29,6 +30,8 @@ bool fault_strikes(void);
  * failing in turn: alone, and with the next two. Asserts that no memory or descriptor is lost.
  */
 void fail_each_call_in_turn(void (*work)(void), unsigned flags, int error);
+
+int open_descriptors(void);
 
 /* Whether the call that gave `result` must be made again. Asserts that a fault caused the error. */
 bool failed(int result);

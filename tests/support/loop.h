@@ -7,14 +7,34 @@
 #include <delayq/loop.h>
 #include <sys/resource.h>
 
+#if DELAYQ_URING
+#include <liburing.h>
+#endif
+
 #define TEST_BACKENDS(name) TEST_TWICE(name, on_io_uring, on_epoll)
+
+/* Asks the kernel itself, so that a fault in the backend cannot get its tests skipped. */
+static inline bool kernel_has_io_uring(void)
+{
+#if DELAYQ_URING
+    struct io_uring ring;
+    if (io_uring_queue_init(1, &ring, 0) < 0)
+        return false;
+    io_uring_prep_nop(io_uring_get_sqe(&ring));
+    bool works = (ring.features & IORING_FEAT_RSRC_TAGS) && io_uring_submit(&ring) == 1;
+    io_uring_queue_exit(&ring);
+    return works;
+#else
+    return false;
+#endif
+}
 
 /* A loop around `queue` on the test's backend. Skips the test where that is forbidden. */
 static inline delayq_loop *make_loop(delayq_item_fn *on_due, void *arg)
 {
     delayq_loop *loop = NULL;
     int error = delayq_loop_create(&loop, queue, (enum delayq_backend)variant, on_due, arg);
-    if (variant == DELAYQ_BACKEND_URING && (error == -ENOSYS || error == -EPERM))
+    if (variant == DELAYQ_BACKEND_URING && error < 0 && !kernel_has_io_uring())
         skip_because("io_uring is not available");
     assert_ok(error);
     return loop;
