@@ -143,7 +143,8 @@ int delayq_put_at(delayq *queue, int64_t deadline, void *data, delayq_id *id, in
 /*
  * Offers a delivered item again, under a new id, at the first of deadline + period, deadline +
  * 2 * period, ... that is still to come; `period` > 0. Call it once the item is handled, and ticks
- * neither drift, overlap nor pile up. Returns how many it skipped, or fails as delayq_offer does.
+ * neither drift, overlap nor pile up. Returns how many it skipped, or fails as delayq_offer does. A
+ * held item keeps its id: see "Held items".
  */
 int64_t delayq_repeat(delayq *queue, const struct delayq_item *item, int64_t period, delayq_id *id);
 

@@ -15,6 +15,8 @@ ALWAYS_INLINE void dq_enter(delayq *queue)
     dq_lock_acquire(&queue->lock);
 }
 
+void dq_unlock_and_signal(delayq *queue);
+
 /* The unlock is a call's last touch of the queue. */
 ALWAYS_INLINE void dq_leave(delayq *queue)
 {
@@ -22,7 +24,10 @@ ALWAYS_INLINE void dq_leave(delayq *queue)
         return;
     if (!dq_is_settled(queue))
         dq_settle(queue);
-    dq_lock_release(&queue->lock);
+    if (RARELY(queue->unsignalled))
+        dq_unlock_and_signal(queue);
+    else
+        dq_lock_release(&queue->lock);
 }
 
 /*

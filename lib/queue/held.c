@@ -34,8 +34,9 @@ void dq_cancel_held(delayq *queue, uint32_t slot)
 
 /* Wakes every cancel that waits for the item, and gives it to the first. Returns 1 if there is one.
  */
-static int pass_to_canceller(struct waiters *cancellers, delayq_id id)
+static int pass_to_canceller(delayq *queue, delayq_id id)
 {
+    struct waiters *cancellers = &queue->cancellers;
     bool passed = false;
     for (struct waiter *waiter = cancellers->first, *next; waiter; waiter = next) {
         struct canceller *canceller = (struct canceller *)waiter;
@@ -43,7 +44,7 @@ static int pass_to_canceller(struct waiters *cancellers, delayq_id id)
         if (canceller->id == id) {
             canceller->has_item = !passed;
             passed = true;
-            dq_waiters_rouse(cancellers, waiter);
+            dq_waiters_rouse(queue, cancellers, waiter);
         }
     }
     return passed;
@@ -63,7 +64,7 @@ static int done(delayq *queue, delayq_id id)
     }
     dq_note_old_deadline(queue, DELAYQ_NEVER);
     dq_store_drop_held(store, dq_slot_of(id));
-    return state == DELAYQ_HELD_CANCELLED ? pass_to_canceller(&queue->cancellers, id) : 0;
+    return state == DELAYQ_HELD_CANCELLED ? pass_to_canceller(queue, id) : 0;
 }
 
 int delayq_done(delayq *queue, delayq_id id)

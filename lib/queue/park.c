@@ -57,12 +57,33 @@ static void plan(struct sleep *sleep, int64_t timeout_end)
         sleep->until = allow_for_timer_slack(&queue->parking, waiter->resumes, now);
 }
 
+static bool is_signalled(const struct waiter *waiter)
+{
+    return atomic_load_explicit(&waiter->signalled, memory_order_relaxed);
+}
+
+/* For a thread that woke by itself just as it was roused. Its signal is on the way. */
+static void await_signal(delayq *queue, struct waiter *waiter)
+{
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    dq_lock_release(&queue->lock);
+    pthread_mutex_lock(&waiter->mutex);
+    while (!is_signalled(waiter))
+        pthread_cond_wait(&waiter->cond, &waiter->mutex);
+    pthread_mutex_unlock(&waiter->mutex);
+    dq_lock_acquire_without_spinning(&queue->lock);
+    pthread_setcancelstate(cancel_state, &cancel_state);
+}
+
 static void resume(struct sleep *sleep)
 {
     delayq *queue = sleep->queue;
     struct parking *parking = &queue->parking;
-    if (!sleep->spins)
-        pthread_mutex_unlock(&sleep->waiter->mutex);
+    if (sleep->spins)
+        pthread_mutex_lock(&sleep->waiter->mutex);
+    bool signalled = is_signalled(sleep->waiter);
+    pthread_mutex_unlock(&sleep->waiter->mutex);
     int64_t now = dq_now(CLOCK_MONOTONIC);
     if (sleep->spins) {
         dq_lock_acquire(&queue->lock);
@@ -70,6 +91,8 @@ static void resume(struct sleep *sleep)
         dq_lock_acquire_without_spinning(&queue->lock);
         parking->wakeups++;
     }
+    if (sleep->waiter->roused && !signalled)
+        await_signal(queue, sleep->waiter);
     if (sleep->list == &queue->takers) {
         parking->overslept += (uint64_t)(now - dq_min(sleep->waiter->resumes, now));
         /* It will most likely be back at once, so there is no need to rouse a deputy. */
@@ -87,11 +110,6 @@ static void on_cancel(void *arg)
     dq_leave(sleep->queue);
 }
 
-static bool is_roused(const struct waiter *waiter)
-{
-    return atomic_load_explicit(&waiter->roused, memory_order_relaxed);
-}
-
 /* The handler and the waits share a function, or AddressSanitizer misreads the unwound stack. */
 static void wait_as_planned(struct sleep *sleep)
 {
@@ -99,15 +117,15 @@ static void wait_as_planned(struct sleep *sleep)
     struct timespec until = dq_timespec(sleep->until);
     pthread_cleanup_push(on_cancel, sleep);
     if (sleep->spins) {
-        while (!is_roused(waiter) && dq_now(CLOCK_MONOTONIC) < sleep->until) {
+        while (!is_signalled(waiter) && dq_now(CLOCK_MONOTONIC) < sleep->until) {
             pthread_testcancel();
             dq_relax();
         }
     } else {
         pthread_mutex_lock(&waiter->mutex);
-        if (!is_roused(waiter) && sleep->until == DELAYQ_NEVER)
+        if (!is_signalled(waiter) && sleep->until == DELAYQ_NEVER)
             pthread_cond_wait(&waiter->cond, &waiter->mutex);
-        else if (!is_roused(waiter))
+        else if (!is_signalled(waiter))
             pthread_cond_timedwait(&waiter->cond, &waiter->mutex, &until);
     }
     pthread_cleanup_pop(0);

@@ -30,9 +30,10 @@ int64_t dq_choose_alarm(delayq *queue)
 }
 
 /* Of those without an alarm, the last to come has the warmest cache. */
-static void rouse_in_place_of(struct waiters *takers, struct waiter *taker)
+static void rouse_in_place_of(delayq *queue, struct waiter *taker)
 {
-    dq_waiters_rouse(takers,
+    struct waiters *takers = &queue->takers;
+    dq_waiters_rouse(queue, takers,
                      taker && taker->alarm != DELAYQ_NEVER ? taker : takers->first->previous);
 }
 
@@ -48,21 +49,21 @@ void dq_fill_roles(delayq *queue, int64_t head)
 {
     struct waiters *takers = &queue->takers;
     while (takers->first && dq_is_finished(queue, head))
-        dq_waiters_rouse(takers, takers->first);
+        dq_waiters_rouse(queue, takers, takers->first);
     if (!takers->first)
         return;
     int64_t now = dq_now(CLOCK_MONOTONIC);
-    dq_waiters_give_up_on_stalled(takers, now);
+    dq_waiters_give_up_on_stalled(queue, takers, now);
     int64_t wake = dq_wake_time(queue, head);
     if (!takers->first || wake == DELAYQ_NEVER)
         return;
     /* Not the old leader, if there is a choice: its alarm suits the deputy. */
     if (takers->coming == 0 && takers->first->alarm > wake)
-        rouse_in_place_of(takers, second_role(takers));
+        rouse_in_place_of(queue, second_role(takers));
     struct waiter *deputy = second_role(takers);
     if (deputy && now >= queue->parking.deputy_expected_until &&
         deputy->alarm > deputy_alarm(queue, wake))
-        rouse_in_place_of(takers, deputy);
+        rouse_in_place_of(queue, deputy);
 }
 
 int64_t dq_roles_last_alarm(const delayq *queue)
@@ -81,5 +82,5 @@ void dq_rouse_for_burst(delayq *queue)
         return;
     uint32_t items = dq_store_count(&queue->store);
     for (int i = 0; i < BURST_FAN_OUT && takers->first && takers->coming < items; i++)
-        dq_waiters_rouse(takers, takers->first->previous);
+        dq_waiters_rouse(queue, takers, takers->first->previous);
 }

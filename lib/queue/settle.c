@@ -23,7 +23,7 @@ static void rouse_putters(delayq *queue)
 {
     struct waiters *putters = &queue->putters;
     while (putters->first && (queue->closed || putters->coming < dq_store_room(&queue->store)))
-        dq_waiters_rouse(putters, putters->first);
+        dq_waiters_rouse(queue, putters, putters->first);
 }
 
 static void set_thresholds(delayq *queue, int64_t head)

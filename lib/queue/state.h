@@ -56,6 +56,7 @@ struct delayq {
     bool closed;       /* queue.c */
     unsigned visiting; /* look.c: the depth of delayq_foreach and delayq_clear. */
     struct settling settling;
+    struct waiter *unsignalled; /* waiters.c adds to it, and dq_leave empties it. */
     struct store store;
     struct clock clock;
     struct deliveries deliveries;

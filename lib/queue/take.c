@@ -47,9 +47,9 @@ void delayq_interrupt(delayq *queue, struct delayq_token *token)
         return;
     dq_enter(queue);
     __atomic_store_n(&token->raised, 1, __ATOMIC_RELAXED);
-    dq_waiters_interrupt(&queue->takers, token);
-    dq_waiters_interrupt(&queue->putters, token);
-    dq_waiters_interrupt(&queue->cancellers, token);
+    dq_waiters_interrupt(queue, &queue->takers, token);
+    dq_waiters_interrupt(queue, &queue->putters, token);
+    dq_waiters_interrupt(queue, &queue->cancellers, token);
     dq_note_change(queue);
     dq_leave(queue);
 }

@@ -1,7 +1,7 @@
 /* Keeps a list of blocked threads. Joining, leaving and rousing cost the same however many. */
 #include "../platform.h"
 
-#include "waiters.h"
+#include "state.h"
 
 static void link_before(struct waiter *waiter, struct waiter *next)
 {
@@ -53,7 +53,7 @@ void dq_waiters_join(struct waiters *waiters, struct waiter *waiter, const struc
 
 void dq_waiters_leave(struct waiters *waiters, struct waiter *waiter)
 {
-    if (!atomic_load_explicit(&waiter->roused, memory_order_relaxed))
+    if (!waiter->roused)
         unlist(waiters, waiter);
     else if (waiter->round_start == waiters->round_start && waiters->coming > 0)
         waiters->coming--;
@@ -62,25 +62,35 @@ void dq_waiters_leave(struct waiters *waiters, struct waiter *waiter)
     pthread_mutex_destroy(&waiter->mutex);
 }
 
-/* The waiter cannot return and take `cond` with it, as it needs the queue's lock first. */
-void dq_waiters_rouse(struct waiters *waiters, struct waiter *waiter)
+void dq_waiters_rouse(delayq *queue, struct waiters *waiters, struct waiter *waiter)
 {
     unlist(waiters, waiter);
     if (waiters->coming++ == 0)
         waiters->round_start = dq_max(dq_now(CLOCK_MONOTONIC), waiters->round_start + 1);
     waiter->round_start = waiters->round_start;
-    pthread_mutex_lock(&waiter->mutex);
-    atomic_store_explicit(&waiter->roused, true, memory_order_relaxed);
-    pthread_mutex_unlock(&waiter->mutex);
-    pthread_cond_signal(&waiter->cond);
+    waiter->roused = true;
+    waiter->next = queue->unsignalled;
+    queue->unsignalled = waiter;
 }
 
-void dq_waiters_interrupt(struct waiters *waiters, const struct delayq_token *token)
+/* A roused waiter stays until it has been signalled, and `mutex` keeps it until that is over. */
+void dq_waiters_signal(struct waiter *unsignalled)
+{
+    for (struct waiter *waiter = unsignalled, *next; waiter; waiter = next) {
+        next = waiter->next;
+        pthread_mutex_lock(&waiter->mutex);
+        atomic_store_explicit(&waiter->signalled, true, memory_order_relaxed);
+        pthread_cond_signal(&waiter->cond);
+        pthread_mutex_unlock(&waiter->mutex);
+    }
+}
+
+void dq_waiters_interrupt(delayq *queue, struct waiters *waiters, const struct delayq_token *token)
 {
     for (struct waiter *waiter = waiters->first, *next; waiter; waiter = next) {
         next = dq_waiter_after(waiters, waiter);
         if (waiter->token == token)
-            dq_waiters_rouse(waiters, waiter);
+            dq_waiters_rouse(queue, waiters, waiter);
     }
 }
 
@@ -96,11 +106,11 @@ int64_t dq_waiters_stall_time(const struct waiters *waiters)
     return dq_min(roused, leader_stall_time(waiters));
 }
 
-void dq_waiters_give_up_on_stalled(struct waiters *waiters, int64_t now)
+void dq_waiters_give_up_on_stalled(delayq *queue, struct waiters *waiters, int64_t now)
 {
     if (now < dq_waiters_stall_time(waiters))
         return;
     while (now >= leader_stall_time(waiters))
-        dq_waiters_rouse(waiters, waiters->first);
+        dq_waiters_rouse(queue, waiters, waiters->first);
     waiters->coming = 0;
 }

@@ -7,7 +7,8 @@
 /* A thread that is this late in resuming is no longer relied on. */
 #define STALL DELAYQ_MS(1)
 
-/* Lives on its thread's stack, and is touched by others only while it is listed. */
+/* Lives on its thread's stack, and is touched by others only until it is signalled or leaves the
+ * list. */
 struct waiter {
     struct waiter *next;
     struct waiter *previous;
@@ -23,7 +24,8 @@ struct waiter {
      */
     pthread_cond_t cond;
     pthread_mutex_t mutex;
-    atomic_bool roused; /* Set under both locks. */
+    bool roused;           /* The queue's lock guards this, */
+    atomic_bool signalled; /* and `mutex` this, which a spinner also reads without it. */
 };
 
 struct waiters {
@@ -52,12 +54,17 @@ static inline struct waiter *dq_waiter_after(const struct waiters *waiters,
 void dq_waiters_join(struct waiters *waiters, struct waiter *waiter, const struct lock *lock);
 void dq_waiters_leave(struct waiters *waiters, struct waiter *waiter);
 
-/* Takes it off the list, and wakes it. */
-void dq_waiters_rouse(struct waiters *waiters, struct waiter *waiter);
-void dq_waiters_interrupt(struct waiters *waiters, const struct delayq_token *token);
+/*
+ * Takes it off the list, and adds it to queue->unsignalled. The signal waits until the queue is
+ * unlocked: the woken thread may take this one's core, and must not leave the queue locked
+ * meanwhile.
+ */
+void dq_waiters_rouse(delayq *queue, struct waiters *waiters, struct waiter *waiter);
+void dq_waiters_signal(struct waiter *unsignalled);
+void dq_waiters_interrupt(delayq *queue, struct waiters *waiters, const struct delayq_token *token);
 
 /* When, on CLOCK_MONOTONIC, a thread that is relied on will count as stalled, unless it is back. */
 int64_t dq_waiters_stall_time(const struct waiters *waiters);
-void dq_waiters_give_up_on_stalled(struct waiters *waiters, int64_t now);
+void dq_waiters_give_up_on_stalled(delayq *queue, struct waiters *waiters, int64_t now);
 
 #endif
