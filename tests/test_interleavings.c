@@ -120,6 +120,10 @@ SCENARIO(a_hastened_item_is_not_slept_through, RUNNING_CLOCKS, .before = {{OFFER
 SCENARIO(a_taker_steps_in_for_one_that_freezes_at_any_point, DEFAULT | WITH_SPIN,
          .threads = {{WAIT}, {WAIT}, {{OFFER, 0, 2}, {FREEZE, 0, 50}, NAP(10), {OFFER, 1, 90}}})
 
+SCENARIO(a_waiter_that_wakes_by_itself_outlasts_its_signal, DEFAULT | WITH_SPIN,
+         .before = {{OFFER, 0, 3}},
+         .threads = {{{TAKE, 1, 2}}, {NAP(2), {OFFER, 1, 0}}, {NAP(2), {CANCEL_THREAD, 0, 0}}})
+
 SCENARIO(a_frozen_taker_does_not_keep_the_close_from_the_rest, DEFAULT,
          .threads = {{WAIT}, {WAIT}, {{FREEZE, 0, 50}, DO(CLOSE)}})
 

@@ -16,11 +16,11 @@ static void protect_stack(int thread, int protection)
 static void count_fault(int number, siginfo_t *fault, void *context)
 {
     (void)context;
-    if (!is_on_a_coroutines_stack(fault->si_addr))
+    int thread = coroutine_of(fault->si_addr);
+    if (thread < 0)
         signal(number, SIG_DFL);
     else
-        protect_stack((int)(((char *)fault->si_addr - coroutine_stack(0)) / STACK_SIZE),
-                      PROT_READ | PROT_WRITE);
+        protect_stack(thread, PROT_READ | PROT_WRITE);
     stacks_touched++;
 }
 

@@ -37,9 +37,10 @@ char *coroutine_stack(int number)
     return stacks + -(uintptr_t)stacks % STACK_SIZE + (size_t)number * STACK_SIZE;
 }
 
-bool is_on_a_coroutines_stack(const void *address)
+int coroutine_of(const void *address)
 {
-    return (uintptr_t)address - (uintptr_t)stacks < sizeof(stacks);
+    uintptr_t number = ((uintptr_t)address - (uintptr_t)coroutine_stack(0)) / STACK_SIZE;
+    return number < MOST_THREADS ? (int)number : -1;
 }
 
 static void arrive(void)

@@ -2,13 +2,12 @@
 #ifndef TESTS_COROUTINE_H
 #define TESTS_COROUTINE_H
 
-#include <stdbool.h>
-
 /* A whole number of pages, on any processor. */
 #define STACK_SIZE 65536
 
 char *coroutine_stack(int number);
-bool is_on_a_coroutines_stack(const void *address);
+/* The coroutine on whose stack it lies, or -1. */
+int coroutine_of(const void *address);
 
 /* `start` must not return. */
 void coroutine_prepare(int number, void (*start)(void));

@@ -1,5 +1,4 @@
 /* The thread calls that the scheduler replaces. Outside a run they do nothing. */
-#include "coroutine.h"
 #include "thread.h"
 
 #include <setjmp.h>
@@ -11,12 +10,6 @@
 static void require_intact(const void *object)
 {
     REQUIRE(*(const unsigned char *)object != DESTROYED, "a thread uses what has been destroyed");
-}
-
-/* The others are waiters' own, and live on their stacks. */
-static bool is_queues(const pthread_mutex_t *mutex)
-{
-    return !is_on_a_coroutines_stack(mutex);
 }
 
 static void take(pthread_mutex_t *mutex)
@@ -60,8 +53,14 @@ int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex)
         self()->ticket = run.tickets++;
         block(ON_MUTEX, DELAYQ_NEVER);
     }
+    bool signals =
+        self()->mutexes_held == 0 && !is_queues(mutex) && coroutine_of(mutex) != run.current;
+    if (signals)
+        run.signaller = self();
     if (!run.schedule->prunes || self()->mutexes_held == 0 || holder_of(mutex) >= 0)
         block(LOCKING, DELAYQ_NEVER);
+    if (signals)
+        run.signaller = NULL;
     self()->was_refused = false;
     take(mutex);
     if (run.schedule->call_time > 0 && is_queues(mutex))
@@ -110,7 +109,8 @@ int __wrap_pthread_mutex_unlock(pthread_mutex_t *mutex)
 int __wrap_pthread_mutex_destroy(pthread_mutex_t *mutex)
 {
     if (is_scheduled())
-        REQUIRE(holder_of(mutex) < 0, "a mutex is destroyed while it is locked");
+        REQUIRE(holder_of(mutex) < 0 && !(run.signaller && run.signaller->wanted == mutex),
+                "a mutex is destroyed while it is in use");
     memset(mutex, DESTROYED, 1);
     return 0;
 }
@@ -186,7 +186,7 @@ int __wrap_pthread_cond_signal(pthread_cond_t *cond)
 {
     REQUIRE(is_scheduled(), "a call that only looks has woken a thread");
     /* Nothing else keeps the waiter from returning, and taking `cond` with it. */
-    REQUIRE(run.queue_holder == run.current, "a signal without the queue's mutex");
+    REQUIRE(self()->mutexes_held > 0, "a signal with no mutex held");
     require_intact(cond);
     tally.signals++;
     for (struct thread *thread = threads; thread < threads + run.schedule->thread_count; thread++) {
@@ -211,15 +211,29 @@ void __wrap_pthread_testcancel(void)
 }
 
 /* Not a point of choice: the thread's next lock is one, and it touches nothing before that. */
-int __wrap_sched_yield(void)
+static int give_way(int64_t span)
 {
     if (!is_scheduled())
         return 0;
     tally.yields++;
     self()->yields++;
     if (run.schedule->yield_time > 0)
-        thread_sleep(run.schedule->yield_time);
+        thread_sleep(later(span, run.schedule->yield_time));
     return 0;
+}
+
+int __wrap_sched_yield(void)
+{
+    return give_way(0);
+}
+
+int __wrap_clock_nanosleep(clockid_t clock, int flags, const struct timespec *time,
+                           struct timespec *left)
+{
+    (void)left;
+    if (is_scheduled())
+        act_on_cancel();
+    return give_way(nanoseconds_of(time) - (flags & TIMER_ABSTIME ? virtual_now(clock) : 0));
 }
 
 pthread_t __wrap_pthread_self(void)

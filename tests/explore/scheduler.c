@@ -1,5 +1,4 @@
 /* Chooses which thread runs next, and moves time on when none can. */
-#include "coroutine.h"
 #include "thread.h"
 
 #include <stdio.h>
@@ -40,7 +39,16 @@ static bool is_awake(const struct thread *thread)
 
 static bool is_frozen(const struct thread *thread)
 {
-    return thread->not_before > kernel.monotonic && thread->mutexes_held == 0;
+    return thread->not_before > kernel.monotonic && thread->mutexes_held == 0 &&
+           thread != run.signaller;
+}
+
+static bool is_kept_from_the_queue(const struct thread *thread)
+{
+    if (run.queue_holder >= 0)
+        return true;
+    return run.signaller && thread != run.signaller &&
+           thread != &threads[coroutine_of(run.signaller->wanted)];
 }
 
 static bool can_run(const struct thread *thread)
@@ -51,10 +59,13 @@ static bool can_run(const struct thread *thread)
     case RUNNING:
         return true;
     case LOCKING:
+        if ((is_queues(thread->wanted) || thread == run.signaller) &&
+            is_kept_from_the_queue(thread))
+            return false;
         return holder_of(thread->wanted) < 0;
     case WAITING:
         return is_awake(thread) && holder_of(thread->wanted) < 0 &&
-               !(run.schedule->prunes && run.queue_holder >= 0);
+               !(run.schedule->prunes && is_kept_from_the_queue(thread));
     case ON_MUTEX:
     case SPINNING:
     case SLEEPING:
@@ -72,7 +83,7 @@ static bool can_run(const struct thread *thread)
 static bool can_wake_spuriously(const struct thread *thread)
 {
     return thread->state == WAITING && !is_awake(thread) && !is_frozen(thread) &&
-           run.queue_holder < 0 && holder_of(thread->wanted) < 0;
+           !is_kept_from_the_queue(thread) && holder_of(thread->wanted) < 0;
 }
 
 static int64_t next_event(void)

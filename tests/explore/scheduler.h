@@ -36,13 +36,13 @@ struct schedule {
     int64_t timer_slack;                 /* Each thread's, to begin with. */
     int64_t wake_latency;                /* From a signal or an unlock until the sleeper runs. */
     int64_t call_time;                   /* How long the queue's mutex is held each time. */
-    int64_t yield_time;                  /* How long sched_yield takes. */
+    int64_t yield_time; /* Of sched_yield. If it is 0, a nap takes no time either. */
     enum trylock_rule trylock;
     int most_points; /* More than this many, and the threads are taken to be in an endless loop. */
     /*
      * Leaves out the choices that mostly repeat others. A clock reading may then be
-     * held up but not preempted, and a waiter's own mutex is a point of choice only on its way to
-     * sleep.
+     * held up but not preempted, and a waiter's own mutex is a point of choice only when the queue
+     * is not locked.
      */
     bool prunes;
     bool verbose;

@@ -2,6 +2,7 @@
 #ifndef TESTS_THREAD_H
 #define TESTS_THREAD_H
 
+#include "coroutine.h"
 #include "scheduler.h"
 
 #include <pthread.h>
@@ -45,6 +46,12 @@ extern struct run {
     const struct schedule *schedule;
     int current;
     int queue_holder;
+    /*
+     * A thread that has unlocked the queue and is about to signal a waiter, or NULL. Its call is
+     * not in the ledger yet, so only that waiter may lock the queue meanwhile. To any other thread,
+     * a late signal is the same as a slow waiter.
+     */
+    const struct thread *signaller;
     int points;
     int tickets;
     bool unobserved;
@@ -60,6 +67,12 @@ static inline struct thread *self(void)
 static inline bool is_scheduled(void)
 {
     return run.current != OUTSIDE && !run.unobserved;
+}
+
+/* The others are waiters' own, and live on their stacks. */
+static inline bool is_queues(const pthread_mutex_t *mutex)
+{
+    return coroutine_of(mutex) < 0;
 }
 
 /* A mutex keeps its holder's number, plus one, where glibc would keep the thread's id. */
