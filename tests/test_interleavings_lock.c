@@ -111,3 +111,20 @@ TEST_TWICE(only_a_lock_that_inherits_priority_skips_the_back_off, with_the_flag,
     assert_equal(tally.failed_trylocks <= 1, inherits);
     assert_equal(tally.yields == 0, inherits);
 }
+
+static void offer_to_a_sleeper(void)
+{
+    thread_sleep(DELAYQ_MS(1));
+    offer_after(0, 0);
+    thread_sleep(DELAYQ_MS(1));
+}
+
+/* The woken thread may take the signaller's core. Only inheritance would then get the lock back. */
+TEST_TWICE(a_signal_follows_the_unlock_unless_the_lock_inherits_priority, with_the_flag, without)
+{
+    bool inherits = variant == 1;
+    perform(offer_to_a_sleeper, take_once, 1, inherits ? DELAYQ_PRIO_INHERIT : 0,
+            (struct schedule){0});
+    assert_equal(tally.signals, 1);
+    assert_equal(tally.locked_signals, inherits);
+}

@@ -234,6 +234,35 @@ TEST(items_that_are_due_together_wait_a_millisecond_for_a_frozen_leader)
     assert_equal(worst, DELAYQ_MS(1));
 }
 
+static struct delayq_token token;
+
+/* The last taker to sleep is roused first. It thaws while its replacement is on the way. */
+static void let_a_replaced_taker_return_first(void)
+{
+    thread_sleep(DELAYQ_MS(1));
+    offer_after(DELAYQ_SEC(1), 0);
+    thread_freeze(TAKERS, PERIOD + DELAYQ_US(10));
+    thread_sleep(PERIOD);
+    offer_after(DELAYQ_NEVER, 1);
+    thread_sleep(DELAYQ_US(5));
+    delayq_interrupt(queue, &token);
+    thread_sleep(PERIOD);
+    /* One for the frozen taker, and one for its replacement. */
+    REQUIRE(tally.signals == 2, "a third taker was roused");
+}
+
+static void take_with_a_token_if_last(int thread)
+{
+    struct delayq_item item;
+    delayq_take_many(queue, &item, 1, DELAYQ_NEVER, thread == TAKERS ? &token : NULL);
+}
+
+TEST(a_taker_that_thaws_is_not_mistaken_for_its_replacement)
+{
+    perform(let_a_replaced_taker_return_first, take_with_a_token_if_last, TAKERS, 0,
+            (struct schedule){.wake_latency = DELAYQ_US(50)});
+}
+
 static void offer_six(void)
 {
     for (int i = 0; i < 6; i++)

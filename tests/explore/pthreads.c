@@ -189,6 +189,7 @@ int __wrap_pthread_cond_signal(pthread_cond_t *cond)
     REQUIRE(self()->mutexes_held > 0, "a signal with no mutex held");
     require_intact(cond);
     tally.signals++;
+    tally.locked_signals += run.queue_holder == run.current;
     for (struct thread *thread = threads; thread < threads + run.schedule->thread_count; thread++) {
         if (thread->cond == cond && !thread->woken)
             send_to_a_processor(thread);

@@ -51,7 +51,8 @@ struct schedule {
 /* What the threads have done in this run. */
 extern struct tally {
     int signals;
-    int wakeups; /* Waits on a condition variable that have ended. */
+    int locked_signals; /* Those sent with the queue locked. */
+    int wakeups;        /* Waits on a condition variable that have ended. */
     int failed_trylocks;
     int yields;
     int64_t last_stall; /* The last time to which the clock moved while a thread could have run. */
