@@ -1,8 +1,10 @@
 /* Each of the loop's allocations and system calls fails in turn, and nothing is lost. */
+#include "loop/table.h"
 #include "support/faults.h"
 #include "support/loop.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
@@ -211,6 +213,19 @@ TEST(on_io_uring_a_turn_reports_a_lasting_error_and_rides_out_a_passing_one)
         delayq_loop_destroy(loop);
         close(fd);
     }
+    delayq_loop *loop = make_loop(ignore_item, NULL);
+    fail_next("io_uring_wait_cqe_timeout", 1, EBUSY);
+    assert_equal(delayq_loop_step(loop, DELAYQ_MS(1)), 0);
+    faults = (struct faults){0};
+    delayq_loop_destroy(loop);
+}
+
+TEST(a_table_too_large_for_an_int_is_refused_without_allocating)
+{
+    struct table table = {0};
+    faults.allocations = 0;
+    assert_equal(dq_table_make_room(&table, INT_MAX / 16, 16), -ENOMEM);
+    assert_equal(faults.allocations, 0);
 }
 
 TEST(an_unwatch_fails_only_when_the_ring_is_full_and_cannot_be_submitted)

@@ -2,6 +2,7 @@
 #include "support/loop.h"
 
 #if DELAYQ_URING
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/eventfd.h>
@@ -23,6 +24,8 @@ static int polls;
 static void (*in_next_sleep)(void);
 static int watched;
 static int floods_left;
+static int rings_closed;
+static bool spoil_next_poll;
 static unsigned flags_asked;
 static delayq_loop *loop;
 
@@ -44,9 +47,19 @@ int __wrap_io_uring_queue_init_params(unsigned entries, struct io_uring *ring,
     return error;
 }
 
+void __real_io_uring_queue_exit(struct io_uring *ring);
+void __wrap_io_uring_queue_exit(struct io_uring *ring)
+{
+    rings_closed++;
+    __real_io_uring_queue_exit(ring);
+}
+
 int __real_io_uring_submit(struct io_uring *ring);
 int __wrap_io_uring_submit(struct io_uring *ring)
 {
+    if (spoil_next_poll)
+        ring->sq.sqes[(ring->sq.sqe_tail - 1) % last_ring.sq_entries].fd = -1;
+    spoil_next_poll = false;
     int submitted = __real_io_uring_submit(ring);
     submissions += submitted > 0 ? submitted : 0;
     return submitted;
@@ -192,17 +205,23 @@ TEST_TWICE(many_watches_get_a_large_ring, if_there_is_room, or_do_without)
     bool has_room = variant == 1;
     meet((struct kernel){.most_completions = has_room ? 0 : 512});
     assert_ok(create(DELAYQ_BACKEND_URING));
-    setups = 0;
+    setups = rings_closed = 0;
     watch_range(0, 400);
-    unwatch_range(0, 400);
-    watch_range(0, 400);
+    submissions = 0;
+    unwatch_range(0, 200);
+    assert_equal(delayq_loop_step(loop, 0), 0);
+    assert_equal(submissions, 200);
+    /* The next watch is of descriptor 0. */
+    int input = fcntl(0, F_DUPFD_CLOEXEC, 3);
+    close(0);
+    watch_range(0, 200);
     assert_equal(setups, 0);
     submissions = 0;
     watch_range(400, MANY);
     assert_in_range(setups, 1, has_room ? 2 : 1);
-    /* The old ring's polls are cancelled, and every watch gets one in the new. */
+    /* A trial, a cancellation for each old poll, and a new poll each. The loop has 2 of its own. */
     if (last_ring.cq_entries > 512)
-        assert_true(submissions > 400 + MANY);
+        assert_true(rings_closed == 1 && submissions == 1 + (400 + 2) + (MANY + 2));
     if (has_room && last_ring.cq_entries == 512 && geteuid() != 0)
         print_message("RLIMIT_MEMLOCK has no room for the large ring.\n");
     else
@@ -212,6 +231,8 @@ TEST_TWICE(many_watches_get_a_large_ring, if_there_is_room, or_do_without)
         assert_ok(eventfd_write(fds[i < 0 ? 0 : i], 1));
     assert_equal(delayq_loop_step(loop, 0), MANY);
     unwatch_range(0, MANY);
+    dup2(input, 0);
+    close(input);
     expect_working(DELAYQ_BACKEND_URING);
 }
 
@@ -248,7 +269,9 @@ TEST(a_message_that_ends_a_sleep_costs_one_poll_and_no_submission)
         in_next_sleep = send_message;
         assert_equal(step_for(loop, PATIENCE), 1);
     }
+    in_next_sleep = send_message;
     assert_equal(delayq_loop_step(loop, 0), 0);
+    in_next_sleep = NULL;
     assert_equal(polls, 5);
     assert_equal(submissions, 0);
     /* Destroy cancels its poll, the timer's and the one for stops. */
@@ -330,6 +353,16 @@ TEST(a_poll_moves_once_to_the_thread_that_takes_the_loop_over)
     assert_equal(submissions, 2);
     pthread_barrier_wait(&barrier);
     join_thread(first);
+    delayq_loop_destroy(loop);
+    close(fd);
+}
+
+TEST(a_poll_that_the_kernel_refuses_fails_one_step_and_is_made_again)
+{
+    int fd = start_with_one_watch();
+    spoil_next_poll = true;
+    assert_equal(step_for(loop, PATIENCE), -EBADF);
+    pass_message(fd);
     delayq_loop_destroy(loop);
     close(fd);
 }

@@ -231,6 +231,8 @@ TEST_BACKENDS(the_loop_works_when_standard_input_is_closed)
         assert_equal(delayq_loop_step(loop, 0), 1);
         assert_ok(delayq_loop_unwatch(loop, file));
         assert_true(sleeps(loop));
+        if (taker < 2)
+            assert_equal(delayq_loop_watch(loop, 0, POLLIN, note, NULL), -EINVAL);
         delayq_loop_destroy(loop);
         REMAKE_MANUAL();
         assert_equal(fcntl(0, F_GETFD), -1);
