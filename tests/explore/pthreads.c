@@ -53,8 +53,9 @@ int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex)
         self()->ticket = run.tickets++;
         block(ON_MUTEX, DELAYQ_NEVER);
     }
-    bool signals =
-        self()->mutexes_held == 0 && !is_queues(mutex) && coroutine_of(mutex) != run.current;
+    /* A second signaller can only be one on its way to sleep, which has nothing to enter yet. */
+    bool signals = !run.signaller && self()->mutexes_held == 0 && !is_queues(mutex) &&
+                   coroutine_of(mutex) != run.current;
     if (signals)
         run.signaller = self();
     if (!run.schedule->prunes || self()->mutexes_held == 0 || holder_of(mutex) >= 0)

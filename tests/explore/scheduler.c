@@ -37,10 +37,11 @@ static bool is_awake(const struct thread *thread)
     return thread->woken || thread->until <= kernel.monotonic;
 }
 
+/* A thread that is about to lock a waiter's mutex may owe signals, and would hold others up. */
 static bool is_frozen(const struct thread *thread)
 {
     return thread->not_before > kernel.monotonic && thread->mutexes_held == 0 &&
-           thread != run.signaller;
+           (thread->state != LOCKING || is_queues(thread->wanted));
 }
 
 static bool is_kept_from_the_queue(const struct thread *thread)

@@ -83,7 +83,7 @@ void thread_set_timer_slack(int64_t slack);
 void thread_cancel(int thread);
 /*
  * Stops a thread for `span`, as a signal handler would, from the first moment that it holds no
- * mutex. A signal to its condition variable stays pending.
+ * mutex and owes no signal. A signal to its condition variable stays pending.
  */
 void thread_freeze(int thread, int64_t span);
 
