@@ -21,7 +21,6 @@ int dq_clock_init(struct clock *clock, uint32_t kind)
 void dq_clock_advance(struct clock *clock, int64_t elapsed)
 {
     clock->manual_time = dq_min(dq_sum(clock->manual_time, elapsed), END_OF_TIME);
-    dq_clock_read(clock);
 }
 
 /* The kernel cannot wait for a manual clock. Instead, each delayq_advance asks again. */

@@ -139,7 +139,6 @@ int delayq_dispatch(delayq *queue, size_t max, delayq_item_fn *on_due, void *arg
 int dq_attach_loop(delayq *queue)
 {
     dq_enter(queue);
-    end_turn(queue);
     int result = open_descriptor(queue);
     queue->watchers.loops += result >= 0;
     dq_leave(queue);
