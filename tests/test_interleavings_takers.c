@@ -288,3 +288,23 @@ TEST(timer_slack_belongs_to_the_thread)
     /* The thread that has none finds that out by waking early, once. */
     assert_in_range(tally.wakeups, 6, 6 + 1);
 }
+
+TEST(threads_with_the_usual_timer_slack_are_not_asked_for_it)
+{
+    perform(offer_six, take_until_closed, 2, 0, (struct schedule){0});
+    assert_equal(delivered, 6);
+    assert_equal(tally.slack_queries, 0);
+}
+
+static void offer_within_the_timer_slack(void)
+{
+    offer_after(TIMER_SLACK / 2, 0);
+    thread_sleep(PERIOD);
+}
+
+TEST(a_sleep_shorter_than_the_timer_slack_ends_late_rather_than_spin)
+{
+    perform(offer_within_the_timer_slack, take_once, 1, 0, (struct schedule){0});
+    assert_equal(worst_lateness(), TIMER_SLACK);
+    assert_equal(tally.wakeups, 1);
+}

@@ -82,6 +82,29 @@ TEST_BACKENDS(a_loop_that_is_stalled_in_a_watch_does_not_stall_a_taker)
     close(fd);
 }
 
+static void offer_and_lock(int fd, uint32_t events, void *loop)
+{
+    (void)events;
+    assert_ok(delayq_loop_unwatch(loop, fd));
+    assert_ok(delayq_offer(queue, DELAYQ_MS(1), NULL, NULL));
+    delayq_lock(queue);
+}
+
+TEST_BACKENDS(a_turn_that_a_watch_ends_inside_the_lock_still_rearms_before_the_next_wait)
+{
+    REMAKE();
+    delayq_loop *loop = make_loop(ignore_item, NULL);
+    int fd = eventfd(1, EFD_CLOEXEC);
+    assert_ok(delayq_loop_watch(loop, fd, POLLIN, offer_and_lock, loop));
+    assert_equal(delayq_loop_step(loop, 0), 1);
+    delayq_unlock(queue);
+    int64_t start = monotonic();
+    assert_equal(step_for(loop, PATIENCE), 1);
+    assert_true(monotonic() - start < PATIENCE);
+    delayq_loop_destroy(loop);
+    close(fd);
+}
+
 static void move_head_earlier(int fd, uint32_t events, void *id)
 {
     (void)fd;

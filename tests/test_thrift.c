@@ -85,3 +85,29 @@ TEST_TWICE(a_change_behind_the_head_reads_no_clock_and_does_not_rearm, locked, s
     assert_equal(readings, 0);
     assert_equal(stats().rearms, 1);
 }
+
+TEST(a_batch_of_due_items_takes_one_reading)
+{
+    int64_t now = START();
+    struct delayq_item items[10];
+    for (int i = 0; i <= COUNT_OF(items); i++)
+        offer_at(now, 1);
+    for (int round = 0; round < 2; round++) {
+        readings = 0;
+        assert_equal(delayq_poll(queue, items, COUNT_OF(items) / 2), COUNT_OF(items) / 2);
+        /* In a backlog the coarse clock comes first. */
+        assert_in_range(readings, 1, 1 + round);
+    }
+}
+
+TEST(nothing_inside_the_lock_rearms)
+{
+    int64_t now = START();
+    delayq_lock(queue);
+    offer_at(now + 10, 1);
+    assert_equal(poll_one(), 0);
+    assert_true(delayq_fd(queue) >= 0);
+    assert_equal(stats().rearms, 0);
+    delayq_unlock(queue);
+    assert_equal(stats().rearms, 1);
+}

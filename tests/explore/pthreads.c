@@ -246,6 +246,7 @@ pthread_t __wrap_pthread_self(void)
 int __wrap_prctl(int option, ...)
 {
     (void)option;
+    tally.slack_queries++;
     return (int)self()->timer_slack;
 }
 

@@ -55,6 +55,7 @@ extern struct tally {
     int wakeups;        /* Waits on a condition variable that have ended. */
     int failed_trylocks;
     int yields;
+    int slack_queries;
     int64_t last_stall; /* The last time to which the clock moved while a thread could have run. */
 } tally;
 

@@ -29,6 +29,7 @@ BINARY_SWAPS = {
     "+": "-", "-": "+", "*": "/", "/": "*", "%": "/", "&": "|", "|": "&", "<<": ">>", ">>": "<<",
 }
 SYSTEM_FLAG = re.compile(r"(TFD|EFD|EPOLL|F|FD|O|MAP|MREMAP|IORING|IOSQE)_\w+|E?POLL[A-Z]+")
+LOCKING = re.compile(r"\b(dq_enter|dq_leave|delayq_lock|delayq_unlock)\(\w+\)")
 NUMBER = re.compile(r"(0x[\da-f]+|\d+)[ul]*", re.IGNORECASE)
 # What follows the first word of a statement that is a call or an assignment, not a declaration.
 AFTER_SUBJECT = re.compile(r"[(.\[;]|->|\+\+|--|(<<|>>|[-+*/%&|^])?=")
@@ -158,7 +159,16 @@ class Source:
             at = self.partner(at) + 1 if self.words[at] in "([{" else at + 1
         return at if at in self.owners else 0
 
+    def without_lock(self, owner: str, body: range) -> Iterator[Mutant]:
+        start, end = self.tokens[body.start].start(), self.tokens[body.stop - 1].end()
+        new, count = LOCKING.subn("", self.text[start:end])
+        if count > 1:
+            yield Mutant(f"{self.path.name} {owner}: «its locking→»", self.path,
+                         self.text.count("\n", 0, start) + 1, start, end, new)
+
     def mutants(self) -> Iterator[Mutant]:
+        for owner, body in dict.fromkeys(self.owners.values()):
+            yield from self.without_lock(owner, body)
         for at in self.owners:
             if end := self.end_of_action(at):
                 yield self.mutant(at, end - 1, "")
