@@ -1,6 +1,8 @@
 /* An io_uring that holds multishot polls, on any kernel from 5.13 and any liburing from 2.1. */
 #include "../platform.h"
 
+#include "backend.h"
+
 #if DELAYQ_URING
 #include "ring.h"
 
