@@ -53,15 +53,8 @@ int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex)
         self()->ticket = run.tickets++;
         block(ON_MUTEX, DELAYQ_NEVER);
     }
-    /* A second signaller can only be one on its way to sleep, which has nothing to enter yet. */
-    bool signals = !run.signaller && self()->mutexes_held == 0 && !is_queues(mutex) &&
-                   coroutine_of(mutex) != run.current;
-    if (signals)
-        run.signaller = self();
     if (!run.schedule->prunes || self()->mutexes_held == 0 || holder_of(mutex) >= 0)
         block(LOCKING, DELAYQ_NEVER);
-    if (signals)
-        run.signaller = NULL;
     self()->was_refused = false;
     take(mutex);
     if (run.schedule->call_time > 0 && is_queues(mutex))
@@ -109,8 +102,9 @@ int __wrap_pthread_mutex_unlock(pthread_mutex_t *mutex)
 
 int __wrap_pthread_mutex_destroy(pthread_mutex_t *mutex)
 {
-    if (is_scheduled())
-        REQUIRE(holder_of(mutex) < 0 && !(run.signaller && run.signaller->wanted == mutex),
+    for (int i = 0; is_scheduled() && i < run.schedule->thread_count; i++)
+        REQUIRE(holder_of(mutex) != i &&
+                    !(threads[i].state == LOCKING && threads[i].wanted == mutex),
                 "a mutex is destroyed while it is in use");
     memset(mutex, DESTROYED, 1);
     return 0;

@@ -44,12 +44,16 @@ static bool is_frozen(const struct thread *thread)
            (thread->state != LOCKING || is_queues(thread->wanted));
 }
 
+/*
+ * A signaller's call is not in the ledger yet, so only its waiter may lock the queue meanwhile. To
+ * any other thread, a late signal is the same as a slow waiter.
+ */
 static bool is_kept_from_the_queue(const struct thread *thread)
 {
-    if (run.queue_holder >= 0)
-        return true;
-    return run.signaller && thread != run.signaller &&
-           thread != &threads[coroutine_of(run.signaller->wanted)];
+    for (int i = 0; run.signallers > 0 && i < run.schedule->thread_count; i++)
+        if (is_signalling(&threads[i]) && &threads[coroutine_of(threads[i].wanted)] != thread)
+            return true;
+    return run.queue_holder >= 0;
 }
 
 static bool can_run(const struct thread *thread)
@@ -60,8 +64,9 @@ static bool can_run(const struct thread *thread)
     case RUNNING:
         return true;
     case LOCKING:
-        if ((is_queues(thread->wanted) || thread == run.signaller) &&
-            is_kept_from_the_queue(thread))
+        if (is_queues(thread->wanted))
+            return !is_kept_from_the_queue(thread);
+        if (is_signalling(thread) && run.queue_holder >= 0)
             return false;
         return holder_of(thread->wanted) < 0;
     case WAITING:
@@ -177,8 +182,11 @@ void block(enum state state, int64_t until)
     thread->until = until;
     thread->woken = false;
     thread->just_read_clock = false;
+    bool signals = is_signalling(thread);
+    run.signallers += signals;
     if (thread->has_acted || !can_run(thread))
         switch_to(pick_thread());
+    run.signallers -= signals;
     thread->state = RUNNING;
     thread->until = DELAYQ_NEVER;
     thread->has_acted =

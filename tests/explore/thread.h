@@ -46,12 +46,7 @@ extern struct run {
     const struct schedule *schedule;
     int current;
     int queue_holder;
-    /*
-     * A thread that has unlocked the queue and is about to signal a waiter, or NULL. Its call is
-     * not in the ledger yet, so only that waiter may lock the queue meanwhile. To any other thread,
-     * a late signal is the same as a slow waiter.
-     */
-    const struct thread *signaller;
+    int signallers; /* How many threads is_signalling holds for. */
     int points;
     int tickets;
     bool unobserved;
@@ -79,6 +74,15 @@ static inline bool is_queues(const pthread_mutex_t *mutex)
 static inline int holder_of(const pthread_mutex_t *mutex)
 {
     return mutex->__data.__owner - 1;
+}
+
+/* Whether it has unlocked the queue, and is about to signal another thread. */
+static inline bool is_signalling(const struct thread *thread)
+{
+    if (thread->state != LOCKING || thread->mutexes_held > 0)
+        return false;
+    int waiter = coroutine_of(thread->wanted);
+    return waiter >= 0 && &threads[waiter] != thread;
 }
 
 /* A point of choice. Returns when this thread can leave `state`, and has been chosen. */
