@@ -240,6 +240,8 @@ TEST(an_unwatch_fails_only_when_the_ring_is_full_and_cannot_be_submitted)
         fds[i] = eventfd(0, EFD_CLOEXEC);
         assert_ok(delayq_loop_watch(loop, fds[i], POLLIN, count_call, &calls[0]));
     }
+    fail_next("io_uring_submit", 1, EPERM);
+    assert_equal(delayq_loop_step(loop, 0), -EPERM);
     assert_equal(delayq_loop_step(loop, 0), 0);
     fail_next("io_uring_submit", 100, EPERM);
     for (int i = 0; i < COUNT_OF(fds); i++)
@@ -253,6 +255,61 @@ TEST(an_unwatch_fails_only_when_the_ring_is_full_and_cannot_be_submitted)
     delayq_loop_destroy(loop);
     for (int i = 0; i < COUNT_OF(fds); i++)
         close(fds[i]);
+}
+
+TEST(a_cancellation_that_is_submitted_late_disturbs_no_later_watch)
+{
+    variant = DELAYQ_BACKEND_URING;
+    delayq_loop *loop = make_loop(ignore_item, NULL);
+    int fd = eventfd(0, EFD_CLOEXEC);
+    assert_ok(delayq_loop_watch(loop, fd, POLLIN, count_call, &calls[0]));
+    assert_equal(delayq_loop_step(loop, 0), 0);
+    fail_next("io_uring_submit", 1, EBUSY);
+    assert_ok(delayq_loop_unwatch(loop, fd));
+    assert_ok(delayq_loop_watch(loop, fd, POLLIN, count_call, &calls[0]));
+    for (int turn = 0; turn < 3; turn++)
+        assert_equal(delayq_loop_step(loop, 0), 0);
+    assert_equal(faults.calls, 2);
+    fail_next("io_uring_submit", 1, EBUSY);
+    assert_ok(delayq_loop_watch(loop, fd, POLLOUT, count_call, &calls[0]));
+    assert_equal(delayq_loop_step(loop, 0), 1);
+    faults = (struct faults){0};
+    delayq_loop_destroy(loop);
+    close(fd);
+}
+
+TEST(the_loop_does_not_sleep_while_the_timers_poll_is_unsubmitted)
+{
+    variant = DELAYQ_BACKEND_URING;
+    REMAKE();
+    delayq_loop *loop = make_loop(ignore_item, NULL);
+    int64_t end = monotonic() + PATIENCE;
+    assert_ok(delayq_offer(queue, DELAYQ_MS(5), NULL, NULL));
+    fail_next("io_uring_submit", 1, EBUSY);
+    assert_equal(step_for(loop, PATIENCE), 1);
+    assert_true(monotonic() < end);
+    faults = (struct faults){0};
+    delayq_loop_destroy(loop);
+}
+
+TEST(on_epoll_a_failed_unwatch_keeps_the_watch_until_destroy)
+{
+    variant = DELAYQ_BACKEND_EPOLL;
+    int input = fcntl(0, F_DUPFD_CLOEXEC, 3);
+    close(0);
+    assert_equal(open("/dev/null", O_RDONLY), 0);
+    assert_true(delayq_fd(queue) >= 0);
+    int descriptors = open_descriptors();
+    delayq_loop *loop = make_loop(ignore_item, NULL);
+    assert_ok(delayq_loop_watch(loop, 0, POLLIN, count_call, &calls[0]));
+    fail_next("epoll_ctl", 1, ENOMEM);
+    assert_equal(delayq_loop_unwatch(loop, 0), -ENOMEM);
+    faults = (struct faults){0};
+    assert_equal(delayq_loop_step(loop, 0), 1);
+    delayq_loop_destroy(loop);
+    assert_equal(open_descriptors(), descriptors);
+    dup2(input, 0);
+    close(input);
 }
 
 TEST_BACKENDS(a_turn_fails_rather_than_wait_for_a_timer_that_cannot_be_armed)

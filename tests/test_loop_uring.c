@@ -97,6 +97,7 @@ int __wrap___io_uring_get_cqe(struct io_uring *ring, struct io_uring_cqe **first
     if (floods_left > 0) {
         floods_left--;
         send_message();
+        send_message();
     }
     return __real___io_uring_get_cqe(ring, first, submit, count, mask);
 }
@@ -278,6 +279,24 @@ TEST(a_message_that_ends_a_sleep_costs_one_poll_and_no_submission)
     delayq_loop_destroy(loop);
     assert_equal(submissions, 3);
     close(fd);
+}
+
+static void offer_and_stop(void)
+{
+    offer_at(0, 1);
+    assert_true(is_readable(delayq_fd(queue), PATIENCE));
+    delayq_loop_stop(loop);
+    polls = 0;
+}
+
+TEST(no_poll_comes_between_the_timer_and_its_callback)
+{
+    meet((struct kernel){0});
+    assert_ok(create(DELAYQ_BACKEND_URING));
+    in_next_sleep = offer_and_stop;
+    assert_equal(step_for(loop, PATIENCE), 1);
+    assert_equal(polls, 0);
+    delayq_loop_destroy(loop);
 }
 
 TEST(a_descriptor_with_news_at_every_peek_does_not_hold_up_a_turn)
