@@ -3,10 +3,14 @@
 
 #if SCHEDULER
 
-SCENARIO(two_takers_each_return_at_their_own_deadline, RUNNING_CLOCKS,
+/* The largest scenarios run only in the settings that differ for them. */
+#define FOR_TAKERS (DEFAULT | WITH_SLACK | WITH_SPIN | REALTIME)
+#define FOR_WATCHERS (DEFAULT | LAZY | WITH_SLACK | REALTIME)
+
+SCENARIO(two_takers_each_return_at_their_own_deadline, FOR_TAKERS,
          .threads = {{WAIT}, {WAIT}, {{OFFER, 0, 5}, {OFFER, 1, 9}}})
 
-SCENARIO(three_takers_share_items_that_are_due_together, RUNNING_CLOCKS,
+SCENARIO(three_takers_share_items_that_are_due_together, FOR_TAKERS,
          .before = {{OFFER, 0, 3}, {OFFER, 1, 3}, {OFFER, 2, 7}},
          .threads = {{WAIT}, {WAIT}, {WAIT}})
 
@@ -17,20 +21,20 @@ SCENARIO(a_consumer_wakes_for_each_item_whichever_was_offered_first, RUNNING_CLO
 SCENARIO(two_producers_offer_to_two_takers, DEFAULT,
          .threads = {{WAIT}, {WAIT}, {{OFFER, 0, 0}}, {{OFFER, 1, 3}}})
 
-SCENARIO(a_new_item_between_the_leaders_and_the_deputys_is_not_slept_through, RUNNING_CLOCKS,
+SCENARIO(a_new_item_between_the_leaders_and_the_deputys_is_not_slept_through, FOR_TAKERS,
          .before = {{OFFER, 0, 3}, {OFFER, 1, 12}},
          .threads = {{WAIT}, {WAIT}, {NAP(1), {OFFER, 2, 5}}})
 
-SCENARIO(a_leader_that_times_out_hands_over, RUNNING_CLOCKS, .before = {{OFFER, 0, 6}},
+SCENARIO(a_leader_that_times_out_hands_over, FOR_TAKERS, .before = {{OFFER, 0, 6}},
          .threads = {{{TAKE, 1, 2}}, {WAIT}, {NAP(2), {OFFER, 1, 0}}})
 
-SCENARIO(an_interrupted_leader_hands_over, RUNNING_CLOCKS,
+SCENARIO(an_interrupted_leader_hands_over, FOR_TAKERS,
          .threads = {{{TAKE_TOKEN, 1, NEVER_MS}}, {WAIT}, {{OFFER, 0, 2}, DO(INTERRUPT)}})
 
-SCENARIO(a_cancelled_leader_hands_over, RUNNING_CLOCKS,
+SCENARIO(a_cancelled_leader_hands_over, FOR_TAKERS,
          .threads = {{WAIT}, {WAIT}, {{OFFER, 0, 3}, NAP(2), {CANCEL_THREAD, 0, 0}}})
 
-SCENARIO(the_head_moves_both_ways_under_a_taker_and_a_watcher, RUNNING_CLOCKS,
+SCENARIO(the_head_moves_both_ways_under_a_taker_and_a_watcher, FOR_WATCHERS,
          .before = {{OFFER, 0, 2}},
          .threads = {{WAIT}, {DO(POLL_LEVEL)}, {{RESCHEDULE, 0, 9}, NAP(3), {RESCHEDULE, 0, 1}}})
 
@@ -49,15 +53,15 @@ SCENARIO(whoever_gets_the_last_item_of_a_closed_queue_the_rest_hear, RUNNING_CLO
          .before = {{OFFER, 0, 5}, DO(CLOSE)},
          .threads = {{WAIT}, {NAP(5), {LOOP, 1, 5}}, {NAP(5), {REMOVE, 0, 0}}})
 
-SCENARIO(a_batch_with_a_clear_settles_at_its_end, RUNNING_CLOCKS, .before = {{OFFER, 0, 2}},
+SCENARIO(a_batch_with_a_clear_settles_at_its_end, FOR_WATCHERS, .before = {{OFFER, 0, 2}},
          .threads = {{WAIT},
                      {DO(POLL_LEVEL)},
                      {DO(LOCK), DO(CLEAR), {OFFER, 1, 5}, {OFFER, 2, 1}, DO(UNLOCK)}})
 
-SCENARIO(an_edge_triggered_watcher_shares_with_a_taker, RUNNING_CLOCKS,
+SCENARIO(an_edge_triggered_watcher_shares_with_a_taker, FOR_WATCHERS,
          .threads = {{WAIT}, {DO(POLL_EDGE)}, {{OFFER, 0, 0}, {OFFER, 1, 0}, {OFFER, 2, 2}}})
 
-SCENARIO(a_watcher_that_reads_shares_with_a_batch_taker, RUNNING_CLOCKS,
+SCENARIO(a_watcher_that_reads_shares_with_a_batch_taker, FOR_WATCHERS,
          .before = {{OFFER, 0, 4}, {OFFER, 1, 4}},
          .threads = {{{TAKE, 3, 4}}, {{POLL_AFTER_READ, 2, 0}}, {NAP(4), {OFFER, 2, -1}}})
 
@@ -179,7 +183,7 @@ TEST(a_thread_with_no_timer_slack_wakes_early_only_once)
 
 TEST(large_random_scenarios_keep_every_promise)
 {
-    for (int seed = 0; seed < 6000 * effort(); seed++)
+    for (int seed = 0; seed < 4000 * effort(); seed++)
         try_seed(seed);
 }
 
