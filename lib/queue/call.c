@@ -1,12 +1,13 @@
-/* The end of a call that has roused a thread. */
+/* The end of a call that has roused a thread, or kept one waiting. */
 #include "../platform.h"
 
 #include "call.h"
 
-void dq_unlock_and_signal(delayq *queue)
+void dq_leave_and_let_others_run(delayq *queue)
 {
     struct waiter *roused = queue->unsignalled;
     queue->unsignalled = NULL;
+    bool steps_aside = dq_lock_collect_debt(&queue->lock);
     /* Only while it holds the lock can a more urgent caller hurry this thread along. */
     bool signals_first = queue->lock.inherits;
     if (signals_first)
@@ -14,4 +15,6 @@ void dq_unlock_and_signal(delayq *queue)
     dq_lock_release(&queue->lock);
     if (!signals_first)
         dq_waiters_signal(roused);
+    if (steps_aside)
+        dq_step_aside();
 }

@@ -15,7 +15,7 @@ ALWAYS_INLINE void dq_enter(delayq *queue)
     dq_lock_acquire(&queue->lock);
 }
 
-void dq_unlock_and_signal(delayq *queue);
+void dq_leave_and_let_others_run(delayq *queue);
 
 /* The unlock is a call's last touch of the queue. */
 ALWAYS_INLINE void dq_leave(delayq *queue)
@@ -24,8 +24,8 @@ ALWAYS_INLINE void dq_leave(delayq *queue)
         return;
     if (!dq_is_settled(queue))
         dq_settle(queue);
-    if (RARELY(queue->unsignalled))
-        dq_unlock_and_signal(queue);
+    if (RARELY(queue->unsignalled || dq_lock_keeps_another_waiting(&queue->lock)))
+        dq_leave_and_let_others_run(queue);
     else
         dq_lock_release(&queue->lock);
 }

@@ -31,7 +31,7 @@ ALWAYS_INLINE int move(delayq *queue, delayq_id id, int64_t deadline, enum move_
 static NOINLINE int move_in_full(delayq *queue, delayq_id id, int64_t deadline, enum move_rule rule)
 {
     dq_enter(queue);
-    dq_note_any_stall(queue);
+    dq_note_late_takers(queue);
     int result = move(queue, id, deadline, rule);
     dq_leave(queue);
     return result;

@@ -5,6 +5,7 @@
 
 int dq_deliver_due(delayq *queue, struct delayq_item *items, size_t max)
 {
+    dq_lock_forgive(&queue->lock);
     bool precise = !queue->deliveries.backlog;
     int64_t now = precise ? dq_clock_read(&queue->clock) : dq_clock_read_roughly(&queue->clock);
     int count = 0;

@@ -101,8 +101,10 @@ static int pass_due_items(delayq *queue, size_t max, delayq_item_fn *on_due, voi
             return count == 0 && dq_is_finished(queue, head.deadline) ? -ESHUTDOWN : (int)count;
         struct delayq_item item;
         dq_deliver(queue, head.slot, now, &item);
-        if (!dq_needs_no_entry(queue))
+        if (!dq_needs_no_entry(queue)) {
+            dq_lock_forgive(&queue->lock);
             dq_leave(queue);
+        }
         on_due(&item, arg);
         dq_enter(queue);
         if (RARELY(++count == max || dq_in_batch(queue)))

@@ -57,7 +57,7 @@ static int done(delayq *queue, delayq_id id)
     if (state <= DELAYQ_PENDING)
         return -ENOENT;
     if (state == DELAYQ_HELD_AGAIN) {
-        dq_note_any_stall(queue);
+        dq_note_late_takers(queue);
         dq_note_new_deadline(queue, dq_store_held_item(store, dq_slot_of(id)).deadline);
         dq_store_requeue(store, dq_slot_of(id));
         return 1;

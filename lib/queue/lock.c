@@ -3,14 +3,12 @@
 
 #include "lock.h"
 
-#include <sched.h>
-
 /* Pauses between tries. */
 #define FIRST_BACKOFF 16
 #define LAST_BACKOFF 512
-/* Time enough for a sleeper to wake. The count ends the wait even if the clock stands still. */
-#define RESERVATION DELAYQ_US(150)
-#define MOST_YIELDS 1000
+/* Time enough for a sleeper to wake and make its call. */
+#define NAP DELAYQ_US(200)
+#define MOST_DOUBLINGS 16
 
 int dq_mutex_init(pthread_mutex_t *mutex, bool inherits)
 {
@@ -39,34 +37,36 @@ void dq_lock_destroy(struct lock *lock)
     pthread_mutex_destroy(&lock->mutex);
 }
 
-static void set_reserved(struct lock *lock, bool reserved)
-{
-    atomic_store_explicit(&lock->reserved, reserved, memory_order_relaxed);
-}
-
 /*
  * A mutex goes to whoever asks first after an unlock, so a thread that has to be woken always loses
- * to one that is running. Reserving it evens that out. It is reserved for at most half the time, so
- * that a sleeper which has stalled cannot stop the rest. With inheritance the kernel hands it over.
+ * to one that is running. A nap evens that out. Each takes twice as many calls as the last, so that
+ * a sleeper which has stalled does not slow the rest.
  */
-void dq_lock_reserve_for_sleeper(struct lock *lock)
+void dq_lock_charge_for_sleeper(struct lock *lock, uint32_t calls)
 {
-    int64_t now = dq_now(CLOCK_MONOTONIC);
-    if (lock->inherits || now < lock->next_reservation)
-        return;
-    lock->next_reservation = now + 2 * RESERVATION;
-    set_reserved(lock, true);
+    if (atomic_load_explicit(&lock->sleepers, memory_order_relaxed) > 0)
+        lock->debt += calls * (DEBT_LIMIT / CALLS_BEFORE_NAP >> lock->naps);
 }
 
-static void give_way(struct lock *lock)
+/* With inheritance the kernel hands the mutex over, and a real-time thread must not nap. */
+bool dq_lock_collect_debt(struct lock *lock)
 {
-    int64_t end = dq_now(CLOCK_MONOTONIC) + RESERVATION;
-    for (int i = 0; i < MOST_YIELDS && dq_now(CLOCK_MONOTONIC) < end; i++) {
-        sched_yield();
-        if (!dq_lock_is_reserved(lock))
-            return;
-    }
-    set_reserved(lock, false);
+    dq_lock_charge_for_sleeper(lock, 1);
+    if (lock->debt < DEBT_LIMIT)
+        return false;
+    lock->debt = 0;
+    lock->naps += lock->naps < MOST_DOUBLINGS;
+    return !lock->inherits;
+}
+
+/* Not sched_yield, which returns at once if the other thread is waking on another core. */
+void dq_step_aside(void)
+{
+    struct timespec nap = dq_timespec(NAP);
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    clock_nanosleep(CLOCK_MONOTONIC, 0, &nap, NULL);
+    pthread_setcancelstate(cancel_state, &cancel_state);
 }
 
 static void sleep_for_mutex(struct lock *lock)
@@ -75,7 +75,7 @@ static void sleep_for_mutex(struct lock *lock)
     atomic_fetch_add_explicit(&lock->sleepers, 1, memory_order_relaxed);
     pthread_mutex_lock(&lock->mutex);
     atomic_fetch_sub_explicit(&lock->sleepers, 1, memory_order_relaxed);
-    set_reserved(lock, false);
+    dq_lock_forgive(lock);
     lock->slept += (uint64_t)(dq_now(CLOCK_MONOTONIC) - start);
 }
 
@@ -89,8 +89,6 @@ void dq_lock_contend(struct lock *lock)
     for (int pauses = FIRST_BACKOFF; pauses <= LAST_BACKOFF && !lock->inherits; pauses *= 2) {
         for (int i = 0; i < pauses; i++)
             dq_relax();
-        if (dq_lock_is_reserved(lock))
-            give_way(lock);
         if (pthread_mutex_trylock(&lock->mutex) == 0)
             return;
     }

@@ -8,6 +8,10 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+/* The caller that brings the debt to this steps aside. */
+#define DEBT_LIMIT (UINT32_C(1) << 20)
+#define CALLS_BEFORE_NAP 16
+
 struct lock {
     pthread_mutex_t mutex;
     /*
@@ -18,10 +22,10 @@ struct lock {
     unsigned depth; /* Of delayq_lock. */
     bool skipped;   /* DELAYQ_SINGLE_THREAD */
     bool inherits;  /* DELAYQ_PRIO_INHERIT */
-    /* The next three decide only who goes first. Exclusion is the mutex's job alone. */
-    atomic_bool reserved; /* For a sleeper: newcomers give way. */
+    /* The next three decide only who steps aside. Exclusion is the mutex's job alone. */
     atomic_uint sleepers;
-    int64_t next_reservation;
+    uint32_t debt;  /* Run up by calls that keep another thread waiting. */
+    uint32_t naps;  /* Taken since a waiting thread last got in. */
     uint64_t slept; /* Nanoseconds, by all threads together. */
 };
 
@@ -31,9 +35,15 @@ int dq_lock_init(struct lock *lock, uint32_t flags);
 void dq_lock_destroy(struct lock *lock);
 
 void dq_lock_contend(struct lock *lock);
-void dq_lock_reserve_for_sleeper(struct lock *lock);
 /* For a thread that has just been woken, perhaps on the very core that the holder needs. */
 void dq_lock_acquire_without_spinning(struct lock *lock);
+
+/* Charges the holder for so many calls' delay to a thread that is asleep on the mutex, if one is.
+ */
+void dq_lock_charge_for_sleeper(struct lock *lock, uint32_t calls);
+/* Returns whether the holder should call dq_step_aside, once it has released the lock. */
+bool dq_lock_collect_debt(struct lock *lock);
+void dq_step_aside(void);
 
 static inline void dq_relax(void)
 {
@@ -62,27 +72,36 @@ static inline bool dq_lock_is_nested(const struct lock *lock)
     return lock->depth > 0;
 }
 
-static inline bool dq_lock_is_reserved(const struct lock *lock)
+static inline bool dq_lock_keeps_another_waiting(const struct lock *lock)
 {
-    return atomic_load_explicit(&lock->reserved, memory_order_relaxed);
+    return (atomic_load_explicit(&lock->sleepers, memory_order_relaxed) | lock->debt) != 0;
+}
+
+/* A taker is late, and the holder may be using the core that it needs. */
+static inline void dq_lock_charge_for_late_taker(struct lock *lock)
+{
+    if (lock->debt < DEBT_LIMIT)
+        lock->debt += DEBT_LIMIT / 8;
+}
+
+/* The holder is a consumer or has slept for the lock, so stepping aside has done its job. */
+static inline void dq_lock_forgive(struct lock *lock)
+{
+    lock->debt = 0;
+    lock->naps = 0;
 }
 
 static inline void dq_lock_acquire(struct lock *lock)
 {
-    if (lock->skipped || dq_lock_is_mine(lock))
-        return;
-    if (dq_lock_is_reserved(lock) || pthread_mutex_trylock(&lock->mutex) != 0)
+    if (!lock->skipped && !dq_lock_is_mine(lock) && pthread_mutex_trylock(&lock->mutex) != 0)
         dq_lock_contend(lock);
 }
 
 /* Not while it is nested. */
 static inline void dq_lock_release(struct lock *lock)
 {
-    if (lock->skipped)
-        return;
-    if (atomic_load_explicit(&lock->sleepers, memory_order_relaxed) > 0)
-        dq_lock_reserve_for_sleeper(lock);
-    pthread_mutex_unlock(&lock->mutex);
+    if (!lock->skipped)
+        pthread_mutex_unlock(&lock->mutex);
 }
 
 static inline void dq_lock_nest(struct lock *lock)

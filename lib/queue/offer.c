@@ -22,7 +22,7 @@ ALWAYS_INLINE int add(delayq *queue, int64_t deadline, void *data, delayq_id *id
 
 static inline int offer(delayq *queue, int64_t deadline, void *data, delayq_id *id)
 {
-    dq_note_any_stall(queue);
+    dq_note_late_takers(queue);
     int result = add(queue, deadline, data, id);
     if (result == -ENOSPC)
         queue->full++;

@@ -81,6 +81,8 @@ void delayq_unlock(delayq *queue)
     if (!queue || !dq_lock_is_mine(&queue->lock))
         return;
     dq_lock_unnest(&queue->lock);
+    if (!dq_in_batch(queue)) /* It may have been of any length. */
+        dq_lock_charge_for_sleeper(&queue->lock, CALLS_BEFORE_NAP);
     dq_leave(queue);
 }
 

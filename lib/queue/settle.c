@@ -5,6 +5,9 @@
 
 #include "roles.h"
 
+/* A thread usually takes less than this to wake. */
+#define WAKING_TIME DELAYQ_US(100)
+
 /* Whether the timer may be left armed for a time before the head's. */
 static bool is_lazy(const delayq *queue)
 {
@@ -37,8 +40,8 @@ static void set_thresholds(delayq *queue, int64_t head)
         settling->old_matters_until = DELAYQ_NEVER;
     else
         settling->old_matters_until = has_timer && !is_lazy(queue) ? head : AT_ONCE;
-    bool has_spare = queue->takers.first && queue->takers.blocked > 1;
-    settling->stall_matters_from = has_spare ? dq_waiters_stall_time(&queue->takers) : DELAYQ_NEVER;
+    settling->taker_expected =
+        queue->takers.first ? dq_waiters_expected(&queue->takers) : DELAYQ_NEVER;
 }
 
 int dq_settle(delayq *queue)
@@ -56,4 +59,15 @@ int dq_settle(delayq *queue)
     if (dq_lock_is_skipped(&queue->lock))
         queue->settling.quiet = error == 0 && !queue->closed;
     return error;
+}
+
+/* Producers step aside for a leader that is a little late, and a settle replaces a stalled taker.
+ */
+void dq_look_for_late_takers(delayq *queue)
+{
+    int64_t late = dq_now(CLOCK_MONOTONIC) - queue->settling.taker_expected;
+    if (late >= STALL)
+        dq_note_change(queue);
+    else if (late >= WAKING_TIME && queue->takers.coming == 0)
+        dq_lock_charge_for_late_taker(&queue->lock);
 }

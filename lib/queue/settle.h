@@ -8,6 +8,9 @@
 
 #include "state.h"
 
+/* How far the coarse clock may lag. */
+#define LONGEST_TICK DELAYQ_MS(10)
+
 /* If the timer cannot be armed the queue stays unsettled, so that the next call tries again. */
 int dq_settle(delayq *queue);
 
@@ -48,12 +51,15 @@ static inline void dq_note_old_deadline(delayq *queue, int64_t deadline)
         dq_note_change(queue);
 }
 
-/* Lets another taker step in, if the one that is relied on should have been back by now. */
-static inline void dq_note_any_stall(delayq *queue)
+void dq_look_for_late_takers(delayq *queue);
+
+/* For calls that set a deadline. The precise clock is read only if a taker is due back about now.
+ */
+static inline void dq_note_late_takers(delayq *queue)
 {
-    int64_t from = queue->settling.stall_matters_from;
-    if (from != DELAYQ_NEVER && dq_now(CLOCK_MONOTONIC_COARSE) >= from)
-        dq_note_change(queue);
+    int64_t from = queue->settling.taker_expected;
+    if (from != DELAYQ_NEVER && dq_now(CLOCK_MONOTONIC_COARSE) + LONGEST_TICK >= from)
+        dq_look_for_late_takers(queue);
 }
 
 #endif

@@ -14,7 +14,7 @@ struct settling {
     bool quiet;
     int64_t new_matters_before;
     int64_t old_matters_until;
-    int64_t stall_matters_from;
+    int64_t taker_expected; /* The soonest that one could be late, on CLOCK_MONOTONIC. */
 };
 
 /* deliver.h */

@@ -50,6 +50,5 @@ void delayq_interrupt(delayq *queue, struct delayq_token *token)
     dq_waiters_interrupt(queue, &queue->takers, token);
     dq_waiters_interrupt(queue, &queue->putters, token);
     dq_waiters_interrupt(queue, &queue->cancellers, token);
-    dq_note_change(queue);
     dq_leave(queue);
 }

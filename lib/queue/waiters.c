@@ -94,23 +94,23 @@ void dq_waiters_interrupt(delayq *queue, struct waiters *waiters, const struct d
     }
 }
 
-static int64_t leader_stall_time(const struct waiters *waiters)
+static int64_t leader_expected(const struct waiters *waiters)
 {
     const struct waiter *leader = waiters->first;
-    return leader && leader->alarm != DELAYQ_NEVER ? dq_sum(leader->resumes, STALL) : DELAYQ_NEVER;
+    return leader && leader->alarm != DELAYQ_NEVER ? leader->resumes : DELAYQ_NEVER;
 }
 
-int64_t dq_waiters_stall_time(const struct waiters *waiters)
+int64_t dq_waiters_expected(const struct waiters *waiters)
 {
-    int64_t roused = waiters->coming > 0 ? waiters->round_start + STALL : DELAYQ_NEVER;
-    return dq_min(roused, leader_stall_time(waiters));
+    return dq_min(waiters->coming > 0 ? waiters->round_start : DELAYQ_NEVER,
+                  leader_expected(waiters));
 }
 
 void dq_waiters_give_up_on_stalled(delayq *queue, struct waiters *waiters, int64_t now)
 {
-    if (now < dq_waiters_stall_time(waiters))
+    if (now - STALL < dq_waiters_expected(waiters))
         return;
-    while (now >= leader_stall_time(waiters))
+    while (now - STALL >= leader_expected(waiters))
         dq_waiters_rouse(queue, waiters, waiters->first);
     waiters->coming = 0;
 }

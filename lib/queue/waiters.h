@@ -63,8 +63,8 @@ void dq_waiters_rouse(delayq *queue, struct waiters *waiters, struct waiter *wai
 void dq_waiters_signal(struct waiter *unsignalled);
 void dq_waiters_interrupt(delayq *queue, struct waiters *waiters, const struct delayq_token *token);
 
-/* When, on CLOCK_MONOTONIC, a thread that is relied on will count as stalled, unless it is back. */
-int64_t dq_waiters_stall_time(const struct waiters *waiters);
+/* The earliest time, on CLOCK_MONOTONIC, at which a thread that is relied on should be back. */
+int64_t dq_waiters_expected(const struct waiters *waiters);
 void dq_waiters_give_up_on_stalled(delayq *queue, struct waiters *waiters, int64_t now);
 
 #endif
