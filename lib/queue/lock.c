@@ -94,9 +94,3 @@ void dq_lock_contend(struct lock *lock)
     }
     sleep_for_mutex(lock);
 }
-
-void dq_lock_acquire_without_spinning(struct lock *lock)
-{
-    if (pthread_mutex_trylock(&lock->mutex) != 0)
-        sleep_for_mutex(lock);
-}

@@ -35,8 +35,6 @@ int dq_lock_init(struct lock *lock, uint32_t flags);
 void dq_lock_destroy(struct lock *lock);
 
 void dq_lock_contend(struct lock *lock);
-/* For a thread that has just been woken, perhaps on the very core that the holder needs. */
-void dq_lock_acquire_without_spinning(struct lock *lock);
 
 /* Charges the holder for so many calls' delay to a thread that is asleep on the mutex, if one is.
  */

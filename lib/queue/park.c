@@ -72,7 +72,7 @@ static void await_signal(delayq *queue, struct waiter *waiter)
     while (!is_signalled(waiter))
         pthread_cond_wait(&waiter->cond, &waiter->mutex);
     pthread_mutex_unlock(&waiter->mutex);
-    dq_lock_acquire_without_spinning(&queue->lock);
+    dq_lock_acquire(&queue->lock);
     pthread_setcancelstate(cancel_state, &cancel_state);
 }
 
@@ -85,12 +85,8 @@ static void resume(struct sleep *sleep)
     bool signalled = is_signalled(sleep->waiter);
     pthread_mutex_unlock(&sleep->waiter->mutex);
     int64_t now = dq_now(CLOCK_MONOTONIC);
-    if (sleep->spins) {
-        dq_lock_acquire(&queue->lock);
-    } else {
-        dq_lock_acquire_without_spinning(&queue->lock);
-        parking->wakeups++;
-    }
+    dq_lock_acquire(&queue->lock);
+    parking->wakeups += !sleep->spins;
     if (sleep->waiter->roused && !signalled)
         await_signal(queue, sleep->waiter);
     if (sleep->list == &queue->takers) {
