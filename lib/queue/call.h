@@ -41,10 +41,10 @@ static inline bool dq_needs_no_entry(const delayq *queue)
     return queue->settling.quiet;
 }
 
-/* Call it before dq_enter, so that no other thread waits while the clock is read. */
+/* Read under the lock, equal delays keep their order, and a taker can use the same reading. */
 static inline int64_t dq_deadline_after(delayq *queue, int64_t delay)
 {
-    return dq_sum(delayq_now(queue), delay);
+    return dq_sum(dq_clock_read(&queue->clock), delay);
 }
 
 /* `item` may be NULL. */

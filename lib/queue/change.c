@@ -16,6 +16,7 @@ static inline bool can_leave_quietly(const delayq *queue, delayq_id id)
 
 ALWAYS_INLINE int move(delayq *queue, delayq_id id, int64_t deadline, enum move_rule rule)
 {
+    dq_note_late_takers(queue);
     if (!dq_store_has(&queue->store, id))
         return dq_set_next_deadline(queue, id, deadline, rule);
     if (queue->closed)
@@ -31,8 +32,16 @@ ALWAYS_INLINE int move(delayq *queue, delayq_id id, int64_t deadline, enum move_
 static NOINLINE int move_in_full(delayq *queue, delayq_id id, int64_t deadline, enum move_rule rule)
 {
     dq_enter(queue);
-    dq_note_late_takers(queue);
     int result = move(queue, id, deadline, rule);
+    dq_leave(queue);
+    return result;
+}
+
+static int move_by_delay(delayq *queue, delayq_id id, int64_t delay, enum move_rule rule)
+{
+    dq_enter(queue);
+    dq_store_prefetch(&queue->store, id); /* It arrives while the clock is read. */
+    int result = move(queue, id, dq_deadline_after(queue, delay), rule);
     dq_leave(queue);
     return result;
 }
@@ -49,7 +58,7 @@ int delayq_reschedule_at(delayq *queue, delayq_id id, int64_t deadline)
 
 int delayq_reschedule(delayq *queue, delayq_id id, int64_t delay)
 {
-    return delayq_reschedule_at(queue, id, dq_deadline_after(queue, delay));
+    return queue ? move_by_delay(queue, id, delay, ALWAYS) : -EINVAL;
 }
 
 int delayq_hasten_at(delayq *queue, delayq_id id, int64_t deadline)
@@ -59,7 +68,7 @@ int delayq_hasten_at(delayq *queue, delayq_id id, int64_t deadline)
 
 int delayq_hasten(delayq *queue, delayq_id id, int64_t delay)
 {
-    return delayq_hasten_at(queue, id, dq_deadline_after(queue, delay));
+    return queue ? move_by_delay(queue, id, delay, IF_EARLIER) : -EINVAL;
 }
 
 static NOINLINE int remove_in_full(delayq *queue, delayq_id id, struct delayq_item *item)

@@ -20,7 +20,7 @@ ALWAYS_INLINE int add(delayq *queue, int64_t deadline, void *data, delayq_id *id
     return 0;
 }
 
-static inline int offer(delayq *queue, int64_t deadline, void *data, delayq_id *id)
+ALWAYS_INLINE int offer(delayq *queue, int64_t deadline, void *data, delayq_id *id)
 {
     dq_note_late_takers(queue);
     int result = add(queue, deadline, data, id);
@@ -50,7 +50,12 @@ int delayq_offer_at(delayq *queue, int64_t deadline, void *data, delayq_id *id)
 
 int delayq_offer(delayq *queue, int64_t delay, void *data, delayq_id *id)
 {
-    return delayq_offer_at(queue, dq_deadline_after(queue, delay), data, id);
+    if (!queue)
+        return -EINVAL;
+    dq_enter(queue);
+    int result = offer(queue, dq_deadline_after(queue, delay), data, id);
+    dq_leave(queue);
+    return result;
 }
 
 static int put(delayq *queue, int64_t deadline, void *data, delayq_id *id, int64_t timeout_end,
@@ -85,7 +90,7 @@ int delayq_put_at(delayq *queue, int64_t deadline, void *data, delayq_id *id, in
 int delayq_put(delayq *queue, int64_t delay, void *data, delayq_id *id, int64_t timeout,
                struct delayq_token *token)
 {
-    return delayq_put_at(queue, dq_deadline_after(queue, delay), data, id, timeout, token);
+    return delayq_put_at(queue, dq_sum(delayq_now(queue), delay), data, id, timeout, token);
 }
 
 static int repeat(delayq *queue, const struct delayq_item *item, int64_t deadline, delayq_id *id)

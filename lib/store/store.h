@@ -92,6 +92,14 @@ static inline bool dq_store_has(const struct store *store, delayq_id id)
            dq_store_slots(store)[dq_slot_of(id)].id == id;
 }
 
+ALWAYS_INLINE void dq_store_prefetch(const struct store *store, delayq_id id)
+{
+    if (dq_slot_of(id) < store->opened) {
+        __builtin_prefetch(&dq_store_slots(store)[dq_slot_of(id)]);
+        __builtin_prefetch(&store->heap.leaves[dq_slot_of(id) / GROUP_SIZE]);
+    }
+}
+
 static inline struct delayq_item dq_store_item(const struct store *store, uint32_t slot)
 {
     const struct slot *from = &dq_store_slots(store)[slot];
