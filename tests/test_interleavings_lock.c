@@ -5,7 +5,7 @@
 
 static const struct schedule busy_lock = {.wake_latency = DELAYQ_US(50),
                                           .call_time = DELAYQ_US(5),
-                                          .yield_time = DELAYQ_US(5),
+                                          .naps_take_time = true,
                                           .trylock = TRYLOCK_FAILS_IF_HELD};
 
 static void tick(void)
@@ -46,6 +46,7 @@ static void sleep_on_the_lock(int thread)
 }
 
 static int64_t time_taken;
+static int naps_taken; /* Before the closing clear, which is a batch. */
 
 static void call_past_a_frozen_sleeper(void)
 {
@@ -55,26 +56,80 @@ static void call_past_a_frozen_sleeper(void)
     for (int i = 0; i < 1000; i++)
         delayq_size(queue);
     time_taken = kernel.monotonic - start;
+    naps_taken = tally.naps;
 }
 
-TEST(giving_way_to_a_frozen_thread_at_most_halves_the_rate_of_calls)
+TEST(each_nap_for_a_frozen_thread_takes_twice_as_many_calls)
 {
     perform(call_past_a_frozen_sleeper, sleep_on_the_lock, 1, 0, busy_lock);
-    assert_true(tally.yields > 0);
-    assert_in_range(time_taken, 1000 * busy_lock.call_time, 2100 * busy_lock.call_time);
+    /* After 16, 48, 112, 240 and 496 calls. The next would be after 1,008. */
+    assert_equal(naps_taken, 5);
+    assert_in_range(time_taken, 5 * DELAYQ_US(200),
+                    1010 * busy_lock.call_time + 5 * DELAYQ_US(200));
 }
 
-static void call_twice(void)
+static void call_on_and_on(void)
 {
-    delayq_size(queue);
-    delayq_size(queue);
+    for (int i = 0; i < 100; i++)
+        delayq_size(queue);
 }
 
-TEST(a_caller_gives_way_only_until_the_sleeper_has_had_its_turn)
+TEST(a_caller_naps_only_until_the_sleeper_has_had_its_turn)
 {
-    perform(call_twice, sleep_on_the_lock, 1, 0, busy_lock);
-    assert_in_range(tally.yields, 1,
-                    (busy_lock.wake_latency + busy_lock.call_time) / busy_lock.yield_time + 1);
+    struct schedule schedule = busy_lock;
+    schedule.call_time = DELAYQ_US(2);
+    perform(call_on_and_on, sleep_on_the_lock, 1, 0, schedule);
+    assert_equal(tally.naps, 1);
+}
+
+static void ignore_item(const struct delayq_item *item, void *arg)
+{
+    (void)item, (void)arg;
+}
+
+static void consume_past_a_frozen_sleeper(void)
+{
+    delayq_size(queue);
+    thread_freeze(1, DELAYQ_SEC(1));
+    for (int round = 0; round < 20; round++) {
+        for (int i = 0; i < 10; i++)
+            offer_after(-1, 0);
+        if (variant == 1)
+            delayq_poll(queue, &(struct delayq_item){0}, 1);
+        else
+            delayq_dispatch(queue, 10, ignore_item, NULL);
+    }
+    naps_taken = tally.naps;
+}
+
+TEST_TWICE(nobody_naps_while_a_consumer_is_getting_in, by_poll, by_dispatch)
+{
+    perform(consume_past_a_frozen_sleeper, sleep_on_the_lock, 1, 0, busy_lock);
+    assert_equal(naps_taken, 0);
+}
+
+static int naps_by_lateness[3];
+
+static void offer_as_the_leader_gets_later(void)
+{
+    static const int64_t steps[] = {DELAYQ_US(1050), DELAYQ_US(100), DELAYQ_MS(1)};
+    offer_after(DELAYQ_MS(2), 0);
+    thread_sleep(DELAYQ_MS(1));
+    thread_freeze(1, DELAYQ_SEC(1));
+    for (int step = 0; step < COUNT_OF(steps); step++) {
+        thread_sleep(steps[step]);
+        for (int i = 0; i < 16; i++)
+            offer_after(DELAYQ_SEC(100), 1);
+        naps_by_lateness[step] = tally.naps;
+    }
+}
+
+TEST(producers_nap_for_a_leader_that_is_late_until_it_counts_as_stalled)
+{
+    perform(offer_as_the_leader_gets_later, take_once, 1, 0, (struct schedule){0});
+    assert_equal(naps_by_lateness[0], 0);
+    assert_equal(naps_by_lateness[1], 2);
+    assert_equal(naps_by_lateness[2], 2);
 }
 
 static int mutexes_made[2]; /* By whether they inherit priority. */
@@ -109,7 +164,7 @@ TEST_TWICE(only_a_lock_that_inherits_priority_skips_the_back_off, with_the_flag,
     assert_equal(mutexes_made[inherits], 2);
     assert_equal(mutexes_made[!inherits], 0);
     assert_equal(tally.failed_trylocks <= 1, inherits);
-    assert_equal(tally.yields == 0, inherits);
+    assert_equal(tally.naps == 0, inherits);
 }
 
 static void offer_to_a_sleeper(void)

@@ -17,7 +17,7 @@ static void take(pthread_mutex_t *mutex)
     require_intact(mutex);
     mutex->__data.__owner = run.current + 1;
     self()->mutexes_held++;
-    self()->yields = 0;
+    self()->naps = 0;
     if (is_queues(mutex))
         run.queue_holder = run.current;
 }
@@ -207,29 +207,18 @@ void __wrap_pthread_testcancel(void)
 }
 
 /* Not a point of choice: the thread's next lock is one, and it touches nothing before that. */
-static int give_way(int64_t span)
-{
-    if (!is_scheduled())
-        return 0;
-    tally.yields++;
-    self()->yields++;
-    if (run.schedule->yield_time > 0)
-        thread_sleep(later(span, run.schedule->yield_time));
-    return 0;
-}
-
-int __wrap_sched_yield(void)
-{
-    return give_way(0);
-}
-
 int __wrap_clock_nanosleep(clockid_t clock, int flags, const struct timespec *time,
                            struct timespec *left)
 {
-    (void)left;
-    if (is_scheduled())
-        act_on_cancel();
-    return give_way(nanoseconds_of(time) - (flags & TIMER_ABSTIME ? virtual_now(clock) : 0));
+    (void)clock, (void)flags, (void)left;
+    if (!is_scheduled())
+        return 0;
+    act_on_cancel();
+    tally.naps++;
+    self()->naps++;
+    if (run.schedule->naps_take_time)
+        thread_sleep(nanoseconds_of(time));
+    return 0;
 }
 
 pthread_t __wrap_pthread_self(void)

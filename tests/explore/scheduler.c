@@ -195,8 +195,8 @@ void block(enum state state, int64_t until)
 
 static void before_reading(void)
 {
-    /* Further rounds of a loop that yields and reads the clock would show nothing new. */
-    if (self()->yields > 3)
+    /* Further rounds of a loop that naps and reads the clock would show nothing new. */
+    if (self()->naps > 3)
         return;
     if (!run.schedule->prunes)
         block(RUNNING, DELAYQ_NEVER);

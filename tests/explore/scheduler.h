@@ -36,7 +36,7 @@ struct schedule {
     int64_t timer_slack;                 /* Each thread's, to begin with. */
     int64_t wake_latency;                /* From a signal or an unlock until the sleeper runs. */
     int64_t call_time;                   /* How long the queue's mutex is held each time. */
-    int64_t yield_time; /* Of sched_yield. If it is 0, a nap takes no time either. */
+    bool naps_take_time;
     enum trylock_rule trylock;
     int most_points; /* More than this many, and the threads are taken to be in an endless loop. */
     /*
@@ -54,7 +54,7 @@ extern struct tally {
     int locked_signals; /* Those sent with the queue locked. */
     int wakeups;        /* Waits on a condition variable that have ended. */
     int failed_trylocks;
-    int yields;
+    int naps;
     int slack_queries;
     int64_t last_stall; /* The last time to which the clock moved while a thread could have run. */
 } tally;

@@ -30,7 +30,7 @@ struct thread {
     const pthread_cond_t *cond;
     int ticket; /* Its place among those that are ON_MUTEX. */
     int mutexes_held;
-    int yields; /* Since it last took a mutex. */
+    int naps; /* Since it last took a mutex. */
     bool woken;
     bool cancelled;
     int cancel_state;
