@@ -4,19 +4,25 @@
 
 #include "call.h"
 
-static inline int dq_lateness_bucket(int64_t deadline, int64_t now)
+/* Searching from the last delivery's bucket is quicker than taking a logarithm. */
+static inline void dq_count_lateness(struct deliveries *deliveries, int64_t deadline, int64_t now)
 {
     /* Unsigned, as the span between two times can exceed INT64_MAX. */
-    uint64_t microseconds = ((uint64_t)now - (uint64_t)deadline) / 1000;
-    int bucket = (64 - __builtin_clzll(2 * microseconds + 1)) / 2;
-    return bucket < DELAYQ_LATENESS_BUCKETS ? bucket : DELAYQ_LATENESS_BUCKETS - 1;
+    uint64_t late = (uint64_t)now - (uint64_t)deadline;
+    size_t bucket = deliveries->last_bucket;
+    uint64_t limit = (uint64_t)DELAYQ_US(1) << 2 * bucket;
+    for (; RARELY(late >= limit) && bucket < DELAYQ_LATENESS_BUCKETS - 1; limit *= 4)
+        deliveries->last_bucket = (uint8_t)++bucket;
+    for (; RARELY(late < limit / 4) && bucket > 0; limit /= 4)
+        deliveries->last_bucket = (uint8_t)--bucket;
+    deliveries->lateness[bucket]++;
 }
 
 /* `slot` is the head's, which is due at `now`. */
 ALWAYS_INLINE void dq_deliver(delayq *queue, uint32_t slot, int64_t now, struct delayq_item *item)
 {
     *item = dq_store_item(&queue->store, slot);
-    queue->deliveries.lateness[dq_lateness_bucket(item->deadline, now)]++;
+    dq_count_lateness(&queue->deliveries, item->deadline, now);
     dq_note_old_deadline(queue, item->deadline);
     dq_store_expect_run(&queue->store);
     if (RARELY(dq_holds_items(queue)))

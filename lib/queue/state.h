@@ -20,6 +20,7 @@ struct settling {
 /* deliver.h */
 struct deliveries {
     bool backlog; /* The last consumer left items behind, and did not see that none is due. */
+    uint8_t last_bucket;
     uint64_t lateness[DELAYQ_LATENESS_BUCKETS];
 };
 
