@@ -17,7 +17,6 @@ static void take(pthread_mutex_t *mutex)
     require_intact(mutex);
     mutex->__data.__owner = run.current + 1;
     self()->mutexes_held++;
-    self()->naps = 0;
     if (is_queues(mutex))
         run.queue_holder = run.current;
 }
@@ -215,7 +214,6 @@ int __wrap_clock_nanosleep(clockid_t clock, int flags, const struct timespec *ti
         return 0;
     act_on_cancel();
     tally.naps++;
-    self()->naps++;
     if (run.schedule->naps_take_time)
         thread_sleep(nanoseconds_of(time));
     return 0;

@@ -195,9 +195,6 @@ void block(enum state state, int64_t until)
 
 static void before_reading(void)
 {
-    /* Further rounds of a loop that naps and reads the clock would show nothing new. */
-    if (self()->naps > 3)
-        return;
     if (!run.schedule->prunes)
         block(RUNNING, DELAYQ_NEVER);
     else if (self()->has_acted && next_event() != DELAYQ_NEVER && run.schedule->choose(2, 1))

@@ -30,7 +30,6 @@ struct thread {
     const pthread_cond_t *cond;
     int ticket; /* Its place among those that are ON_MUTEX. */
     int mutexes_held;
-    int naps; /* Since it last took a mutex. */
     bool woken;
     bool cancelled;
     int cancel_state;
