@@ -29,9 +29,12 @@ int clock_gettime(clockid_t clock, struct timespec *now)
     static int (*read_real)(clockid_t, struct timespec *);
     if (!read_real)
         read_real = (int (*)(clockid_t, struct timespec *))dlsym(RTLD_NEXT, "clock_gettime");
+    /* The coarse clock only tells delayq when to read the precise one, which is once a real tick.
+     */
+    if (clock == CLOCK_THREAD_CPUTIME_ID || clock == CLOCK_MONOTONIC_COARSE)
+        return read_real(clock, now);
     int result = read_real(clock, now);
-    if (clock != CLOCK_THREAD_CPUTIME_ID)
-        *now = timespec_of(DELAYQ_US(virtual_time));
+    *now = timespec_of(DELAYQ_US(virtual_time));
     return result;
 }
 
