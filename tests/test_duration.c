@@ -12,6 +12,7 @@ TEST(a_count_of_units_agrees_with_the_macros)
         assert_equal(delayq_duration(count, DELAYQ_MS(1)), DELAYQ_MS(count));
         assert_equal(delayq_duration(count, DELAYQ_SEC(86400)), DELAYQ_SEC(86400) * count);
     }
+    assert_equal(delayq_duration(1e300, 0), 0);
     assert_equal(delayq_duration(-0.0, DELAYQ_SEC(1)), 0);
 }
 

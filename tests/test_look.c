@@ -168,6 +168,8 @@ TEST(the_default_capacity_is_the_limit)
 {
     assert_equal(delayq_reserve(queue, (1 << 28) + 1), -ENOSPC);
     assert_equal(delayq_reserve(queue, SIZE_MAX), -ENOSPC);
+    if (sizeof(size_t) == 4)
+        assert_equal(delayq_reserve(queue, 1 << 28), -ENOMEM);
 }
 
 TEST(trim_gives_back_memory_and_keeps_ids)

@@ -15,6 +15,7 @@ static struct work {
     int resizes;
     int mappings;  /* Made or resized. */
     size_t copied; /* At most: the sizes of the blocks that were made in the C heap. */
+    size_t largest_mapping;
     int searches;
 } work;
 
@@ -31,6 +32,7 @@ void *__wrap_mmap(void *at, size_t size, int access, int flags, int fd, off_t of
 {
     work.resizes++;
     work.mappings++;
+    work.largest_mapping = size > work.largest_mapping ? size : work.largest_mapping;
     return __real_mmap(at, size, access, flags, fd, offset);
 }
 
@@ -85,6 +87,13 @@ TEST(a_reserve_before_each_offer_resizes_no_more_often)
         offer_at(i, i);
     }
     assert_in_range(work.resizes, 20, 200);
+}
+
+TEST(a_size_that_is_already_round_is_not_rounded_up)
+{
+    work = (struct work){0};
+    assert_ok(delayq_reserve(queue, (4 << 20) / sizeof(struct slot)));
+    assert_equal(work.largest_mapping, 4 << 20);
 }
 
 TEST(a_small_queue_has_no_mapping_of_its_own)
