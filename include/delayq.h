@@ -7,9 +7,10 @@
  * "due" once its deadline has come. The earliest pending item is the "head".
  *
  * Delays and deadlines are nanoseconds on the queue's clock, and their sums saturate. A function
- * that can fail returns a negative errno value and changes nothing; a NULL queue or another
- * invalid argument gives -EINVAL. Every function but delayq_destroy is thread-safe; none is
- * async-signal-safe. A child of fork must not use an inherited queue, except to destroy it.
+ * that fails returns a negative errno value and changes nothing, except as delayq_cancel says for
+ * -EINPROGRESS. A NULL queue or another invalid argument gives -EINVAL. Every function but
+ * delayq_destroy is thread-safe; none is async-signal-safe. A child of fork must not use an
+ * inherited queue, except to destroy it.
  */
 #ifndef DELAYQ_H
 #define DELAYQ_H
@@ -179,7 +180,8 @@ int delayq_take(delayq *queue, struct delayq_item *item);
 /*
  * As delayq_take, but takes up to `max` due items and returns how many. `timeout` (0 or more)
  * runs on CLOCK_MONOTONIC, whatever the queue's clock. `token` may be NULL. In order of
- * precedence: -EINTR (by `token`, never by a signal), items, -ESHUTDOWN, -ETIMEDOUT.
+ * precedence: -EINTR (by `token`, never by a signal), items, -ESHUTDOWN, -ETIMEDOUT, and -EDEADLK
+ * (it would block inside delayq_lock or in a DELAYQ_SINGLE_THREAD queue).
  */
 int delayq_take_many(delayq *queue, struct delayq_item *items, size_t max, int64_t timeout,
                      struct delayq_token *token);
