@@ -61,14 +61,17 @@ struct delayq_item {
 /* Must return normally: no longjmp, exception or cancellation. */
 typedef void delayq_item_fn(const struct delayq_item *item, void *arg);
 
-/* Stops waits from another thread. Zero it first, and again only while no call is using it. */
+/* Stops waits from another thread. Zero it before use; reset it only while no call uses it. */
 struct delayq_token {
     int raised;
 };
 
 /* Life cycle */
 
-/* On BOOTTIME and REALTIME, a blocked take may notice a resume or a step up to a second late. */
+/*
+ * On BOOTTIME and REALTIME, a blocked take may be up to a second late to notice a resume from
+ * suspend, or that the wall clock was set.
+ */
 enum delayq_clock {
     DELAYQ_CLOCK_MONOTONIC,
     DELAYQ_CLOCK_BOOTTIME, /* Counts time spent in suspend. */
@@ -85,7 +88,7 @@ enum delayq_flags {
     /*
      * Let the descriptor become readable before an item is due, so that a consumer sometimes finds
      * nothing. This saves a system call each time the head is removed or postponed, and most of
-     * those for a head that keeps moving earlier.
+     * the system calls when the head keeps moving earlier.
      */
     DELAYQ_LAZY_REARM = 1 << 1,
     /* A delivered item stays in the queue until delayq_done: see "Held items". */
@@ -194,19 +197,19 @@ void delayq_interrupt(delayq *queue, struct delayq_token *token);
 /*
  * Returns the queue's timerfd: made on the first call, non-blocking, close-on-exec and owned by
  * the queue. It is readable while an item is due (from up to `slack` later), and for good once
- * the queue is finished. Answer it with delayq_dispatch, which may find that another thread was
- * first. There is no need to read it. Fails as timerfd_create does.
+ * the queue is finished. When it is readable call delayq_dispatch, which may find that another
+ * thread was first. There is no need to read it. Fails as timerfd_create does.
  */
 int delayq_fd(delayq *queue);
 
 /*
- * Answers the descriptor: passes up to `max` due items to `on_due`, one at a time and with no lock
- * held, and returns how many. An item that a callback removes is never passed. It stops at an item
- * that fell due, or was offered or moved, after the call began, so it always ends, and a short
+ * For a readable descriptor: passes up to `max` due items to `on_due`, one at a time and with no
+ * lock held, and returns how many. An item that a callback removes is never passed. It stops at an
+ * item that fell due, or was offered or moved, after the call began, so it always ends, and a short
  * count does not mean that nothing is due. One call for each event is enough: the descriptor is
  * re-armed at the end, and reports what is left even to an edge-triggered watcher. Fails as
- * delayq_poll does, and with -EDEADLK inside delayq_lock or its own callback. A callback that
- * returns inside delayq_lock is the last that it runs.
+ * delayq_poll does, and with -EDEADLK inside delayq_lock or its own callback. If a callback
+ * returns while it holds delayq_lock, the dispatch ends there.
  */
 int delayq_dispatch(delayq *queue, size_t max, delayq_item_fn *on_due, void *arg);
 
@@ -235,7 +238,8 @@ int delayq_poll(delayq *queue, struct delayq_item *items, size_t max);
  * - Any thread may set its next deadline, at which it is pending again after delayq_done.
  *   delayq_reschedule always sets it, delayq_hasten if there is none or a later one, and
  *   delayq_repeat if there is none. They fail with -ENOENT once it is cancelled, and with
- *   -ESHUTDOWN once the queue is closed. Here delayq_repeat fails with -ENOENT unless it is held.
+ *   -ESHUTDOWN once the queue is closed. In such a queue, delayq_repeat fails with -ENOENT on an
+ *   item that is not held.
  * - delayq_remove fails with -EBUSY.
  * - delayq_get returns its state, and gives its next deadline, or else DELAYQ_NEVER.
  * - delayq_clear cancels it without waiting, and neither passes nor counts it.
@@ -261,7 +265,7 @@ int delayq_done(delayq *queue, delayq_id id);
  * `item` and `token` may be NULL. Pass a `timeout` of 0 from a handler, or under a lock that a
  * handler takes. Not a cancellation point.
  *   0             This call took it out, and no consumer has it.
- *   -ENOENT       Another call did, and no consumer has it.
+ *   -ENOENT       Another call took it out, and no consumer has it.
  *   -EINPROGRESS  `timeout` or `token` ended the wait. It is still held, and stays cancelled.
  *   -EDEADLK      It would wait inside delayq_lock or a DELAYQ_SINGLE_THREAD queue. No change.
  *   -EINVAL       The queue lacks DELAYQ_HOLD.
@@ -287,7 +291,7 @@ size_t delayq_size(delayq *queue);
 void delayq_foreach(delayq *queue, delayq_item_fn *visit, void *arg);
 
 struct delayq_stats {
-    uint64_t offered; /* Also each time a held item is pending again. The sum of the next three. */
+    uint64_t offered; /* delivered + removed + pending. A held item that returns counts again. */
     uint64_t delivered;
     uint64_t removed;
     uint64_t pending;

@@ -4,7 +4,7 @@
  * The promises of <delayq.h> hold. A call that has no value to give returns an empty optional, and
  * other failures throw std::system_error with the C call's errno. No value is copied, moved or
  * destroyed under the queue's lock, so its destructor may use the queue. Every member is
- * thread-safe, but for moving and destroying the queue.
+ * thread-safe, except moving and destroying the queue.
  *
  * A `when` is any std::chrono duration or time point. It is rounded up to a nanosecond; NaN, and
  * 292 years or more, mean never. A time point of another clock than the queue's stands for the
@@ -124,7 +124,7 @@ template <class T> box<T> *box_of(const delayq_item &item) noexcept
 } // namespace detail
 
 /*
- * The use of a value that a hold_queue has delivered. Its destructor calls delayq_done, and then
+ * A guard for a value that a hold_queue has delivered. Its destructor calls delayq_done, and then
  * destroys the value unless that is pending again or a waiting `cancel` has it. It may move to
  * another thread, and must not outlive the queue.
  */
@@ -206,15 +206,14 @@ template <class T, bool Hold> class queue
 {
   public:
     using value_type = T;
-    /* What a consumer gets. If T's move constructor throws on the way out, the value is destroyed.
-     */
+    /* What a consumer gets. If moving a T out of the queue throws, the value is destroyed. */
     using delivery = std::conditional_t<Hold, held<T>, T>;
 
     queue() : queue(delayq_options{})
     {
     }
 
-    /* Only a hold_queue may have DELAYQ_HOLD, and it need not ask. */
+    /* Only a hold_queue may have DELAYQ_HOLD, and it sets the flag itself. */
     explicit queue(delayq_options options) : clock_(options.clock)
     {
         if (!Hold && (options.flags & DELAYQ_HOLD) != 0)
@@ -358,7 +357,7 @@ template <class T, bool Hold> class queue
         return deliver(item);
     }
 
-    /* The descriptor of delayq_fd. Answer it with dispatch, until the queue is finished. */
+    /* The descriptor of delayq_fd. Call dispatch when it is readable, until finished(). */
     int fd() const
     {
         return detail::check(delayq_fd(queue_), "delayq_fd");
@@ -450,7 +449,7 @@ template <class T, bool Hold> class queue
         }
     }
 
-    /* Takes the delay as worked out already: a later reading of the clock cannot make it early. */
+    /* The clock is read after `delay` was worked out, so the deadline cannot be early. */
     int64_t deadline_after(int64_t delay) const
     {
         return detail::sum(delayq_now(queue_), delay);

@@ -19,7 +19,8 @@ typedef struct delayq_loop delayq_loop;
 /*
  * With io_uring the kernel may interrupt the loop's thread, also just after delayq_loop_destroy, so
  * that its own epoll_wait, or a recv with a timeout, fails with EINTR though no signal came. A
- * seccomp filter that kills on io_uring's calls also kills AUTO. To avoid both, name epoll.
+ * seccomp filter that kills on io_uring's calls kills the process under DELAYQ_BACKEND_AUTO too. To
+ * avoid both, choose DELAYQ_BACKEND_EPOLL.
  */
 enum delayq_backend {
     DELAYQ_BACKEND_AUTO, /* io_uring where the kernel allows it, else epoll. */
@@ -59,12 +60,12 @@ int delayq_loop_unwatch(delayq_loop *loop, int fd);
  */
 int delayq_loop_step(delayq_loop *loop, int64_t timeout);
 
-/* Turns until stopped, or until the queue is finished, and returns 0. */
+/* Repeats delayq_loop_step until stopped, or until the queue is finished, and returns 0. */
 int delayq_loop_run(delayq_loop *loop);
 
 /*
- * Ends the current delayq_loop_run after this turn, or else the next one at once; it only wakes
- * a delayq_loop_step. Thread-safe and async-signal-safe.
+ * Ends the current delayq_loop_run after this turn. If none is running, the next run returns at
+ * once. A delayq_loop_step is only woken. Thread-safe and async-signal-safe.
  */
 void delayq_loop_stop(delayq_loop *loop);
 
