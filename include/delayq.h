@@ -238,7 +238,7 @@ int delayq_poll(delayq *queue, struct delayq_item *items, size_t max);
  * - Any thread may set its next deadline, at which it is pending again after delayq_done.
  *   delayq_reschedule always sets it, delayq_hasten if there is none or a later one, and
  *   delayq_repeat if there is none. They fail with -ENOENT once it is cancelled, and with
- *   -ESHUTDOWN once the queue is closed. In such a queue, delayq_repeat fails with -ENOENT on an
+ *   -ESHUTDOWN once the queue is closed. With DELAYQ_HOLD, delayq_repeat fails with -ENOENT on an
  *   item that is not held.
  * - delayq_remove fails with -EBUSY.
  * - delayq_get returns its state, and gives its next deadline, or else DELAYQ_NEVER.
@@ -291,7 +291,7 @@ size_t delayq_size(delayq *queue);
 void delayq_foreach(delayq *queue, delayq_item_fn *visit, void *arg);
 
 struct delayq_stats {
-    uint64_t offered; /* delivered + removed + pending. A held item that returns counts again. */
+    uint64_t offered; /* delivered + removed + pending. Counts a held item again if requeued. */
     uint64_t delivered;
     uint64_t removed;
     uint64_t pending;
