@@ -308,3 +308,21 @@ TEST(a_sleep_shorter_than_the_timer_slack_ends_late_rather_than_spin)
     assert_equal(worst_lateness(), TIMER_SLACK);
     assert_equal(tally.wakeups, 1);
 }
+
+static void offer_ever_earlier_and_count_alarms(void)
+{
+    for (int i = 0; i < TAKERS; i++) {
+        thread_sleep(DELAYQ_MS(2));
+        offer_after((100 - i) * PERIOD, i);
+    }
+    thread_sleep(DELAYQ_MS(2));
+    int alarms = 0;
+    for (int thread = 1; thread <= TAKERS; thread++)
+        alarms += thread_wakes_at(thread) != DELAYQ_NEVER;
+    REQUIRE(alarms == 2, "only the leader and the deputy should have an alarm");
+}
+
+TEST(two_takers_have_an_alarm_however_often_the_head_moves_earlier)
+{
+    perform(offer_ever_earlier_and_count_alarms, take_once, TAKERS, 0, (struct schedule){0});
+}

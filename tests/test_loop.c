@@ -334,3 +334,14 @@ TEST_BACKENDS(bad_arguments_are_refused)
     delayq_loop_destroy(NULL);
     delayq_loop_destroy(loop);
 }
+
+TEST_BACKENDS(a_step_with_no_timeout_does_not_sleep)
+{
+    delayq_loop *idle = make_loop(ignore_item, NULL);
+    long before = times_asleep();
+    for (int turn = 0; turn < 100; turn++)
+        assert_equal(delayq_loop_step(idle, 0), 0);
+    /* A page fault may sleep too. */
+    assert_in_range(times_asleep() - before, 0, 50);
+    delayq_loop_destroy(idle);
+}
