@@ -170,3 +170,49 @@ TEST_BACKENDS(a_hold_that_another_thread_ends_wakes_the_loop)
     assert_ok(delayq_done(queue, id));
     delayq_loop_destroy(loop);
 }
+
+static void step_the_inner_loop(const struct delayq_item *item, void *inner)
+{
+    (void)item;
+    offer_at(0, 2);
+    assert_equal(step_for(*(delayq_loop **)inner, PATIENCE), 1);
+    assert_equal(delayq_dispatch(queue, 1, count_item, NULL), -EDEADLK);
+}
+
+TEST_BACKENDS(a_callback_can_turn_another_loop_on_the_same_queue)
+{
+    delivered = 0;
+    delayq_loop *inner = make_loop(count_item, NULL);
+    delayq_loop *outer = make_loop(step_the_inner_loop, &inner);
+    offer_at(0, 1);
+    assert_equal(step_for(outer, PATIENCE), 1);
+    assert_equal(delivered, 1);
+    delayq_loop_destroy(outer);
+    delayq_loop_destroy(inner);
+}
+
+static void *dispatch_one(void *unused)
+{
+    (void)unused;
+    return data_of(delayq_dispatch(queue, 1, count_item, NULL));
+}
+
+static void let_another_thread_dispatch(int fd, uint32_t events, void *arg)
+{
+    (void)fd, (void)events, (void)arg;
+    advance(10);
+    assert_ptr_equal(join_thread(start_thread(dispatch_one, NULL)), data_of(1));
+}
+
+TEST_BACKENDS(a_dispatch_on_another_thread_neither_waits_for_the_turn_nor_ends_it)
+{
+    delayq_loop *loop = make_loop(ignore_item, NULL);
+    int fd = eventfd(1, EFD_CLOEXEC);
+    assert_ok(delayq_loop_watch(loop, fd, POLLIN, let_another_thread_dispatch, NULL));
+    offer_at(10, 1);
+    offer_at(10, 2);
+    assert_equal(step_for(loop, PATIENCE), 1);
+    assert_equal(delayq_size(queue), 1);
+    delayq_loop_destroy(loop);
+    close(fd);
+}

@@ -338,21 +338,6 @@ TEST_BACKENDS(a_turn_goes_by_the_clock_though_the_timer_has_not_fired)
     finish();
 }
 
-static void step_inside(const struct delayq_item *item, void *arg)
-{
-    (void)item;
-    (void)arg;
-    assert_equal(delayq_loop_step(loop, 0), -EDEADLK);
-}
-
-TEST_BACKENDS(a_turn_inside_a_dispatch_of_its_queue_fails)
-{
-    start(NULL);
-    offer_at(0, 1);
-    assert_equal(delayq_dispatch(queue, 1, step_inside, NULL), 1);
-    finish();
-}
-
 static void close_queue(int fd, uint32_t events, void *arg)
 {
     (void)fd;

@@ -17,6 +17,7 @@ static struct work {
     size_t copied; /* At most: the sizes of the blocks that were made in the C heap. */
     size_t largest_mapping;
     int searches;
+    int last_mapping; /* If not 0, a new one after so many fails. */
 } work;
 
 int __real_posix_memalign(void **block, size_t alignment, size_t size);
@@ -33,6 +34,8 @@ void *__wrap_mmap(void *at, size_t size, int access, int flags, int fd, off_t of
     work.resizes++;
     work.mappings++;
     work.largest_mapping = size > work.largest_mapping ? size : work.largest_mapping;
+    if (work.last_mapping != 0 && work.mappings > work.last_mapping)
+        return MAP_FAILED;
     return __real_mmap(at, size, access, flags, fd, offset);
 }
 
@@ -55,7 +58,7 @@ struct node __wrap_dq_heap_find_first(struct heap *heap, const struct slot *slot
 
 static void assert_sound(void)
 {
-    const char *failure = audit_queue(queue, stats().pending, stats().held);
+    const char *failure = audit_queue(queue, (size_t)stats().pending, (size_t)stats().held);
     if (failure)
         fail_msg("%s", failure);
 }
@@ -158,6 +161,35 @@ TEST_TWICE(one_trim_gives_back_a_burst, under_its_last_item, around_scattered_it
     for (int number = stride; number <= BURST; number += stride)
         assert_equal(poll_one(), number);
     assert_sound();
+}
+
+TEST(refilling_a_small_hole_does_not_count_a_large_one_and_a_reserve_does)
+{
+    for (int i = 0; i < BURST; i++)
+        ids[i] = offer_at(1, i);
+    uint64_t peak = stats().bytes;
+    for (int i = 0; i < BURST - 1; i++)
+        if (i < 4096 || i >= BURST / 2)
+            assert_ok(delayq_remove(queue, ids[i], NULL));
+    delayq_trim(queue);
+    uint64_t left = stats().bytes;
+    for (int i = 0; i < 5000; i++)
+        offer_at(1, i);
+    assert_in_range(stats().bytes, left + 5000 * sizeof(struct slot), left + peak / 100);
+    assert_ok(delayq_reserve(queue, BURST));
+    assert_in_range(stats().bytes, peak - peak / 100, peak + peak / 100);
+}
+
+TEST(a_reserve_that_fails_keeps_nothing)
+{
+    offer_at(0, 1);
+    uint64_t before = stats().bytes;
+    work = (struct work){.last_mapping = 2};
+    assert_equal(delayq_reserve(queue, BURST), -ENOMEM);
+    work = (struct work){0};
+    assert_equal(queue->store.slots.size, GROUP_SIZE * sizeof(struct slot));
+    assert_equal(stats().bytes, before);
+    assert_delivers(1);
 }
 
 TEST(new_items_take_the_lowest_slots_so_that_the_top_empties)

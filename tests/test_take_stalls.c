@@ -48,6 +48,44 @@ TEST(a_taker_steps_in_for_a_leader_that_is_in_a_signal_handler)
     assert_equal(number_of(&leader.item), 2);
 }
 
+static atomic_bool stalls_on_waking;
+
+int __real_pthread_cond_timedwait(pthread_cond_t *, pthread_mutex_t *, const struct timespec *);
+int __wrap_pthread_cond_timedwait(pthread_cond_t *cond, pthread_mutex_t *mutex,
+                                  const struct timespec *until)
+{
+    int result = __real_pthread_cond_timedwait(cond, mutex, until);
+    if (atomic_exchange(&stalls_on_waking, false))
+        stay_until_released(0);
+    return result;
+}
+
+static int offer_one_more(struct blocked *caller)
+{
+    (void)caller;
+    return delayq_offer(queue, 0, data_of(2), NULL);
+}
+
+TEST(nobody_waits_for_a_leader_that_stalls_with_its_own_mutex_held)
+{
+    REMAKE();
+    in_handler = released = false;
+    stalls_on_waking = true;
+    struct blocked leader = {0};
+    struct blocked producer = {0};
+    offer_at(delayq_now(queue) + DELAYQ_MS(300), 1);
+    start_blocked(&leader, take);
+    AWAIT(in_handler || leader.done);
+    sleep_for(DELAYQ_MS(20));
+    start_blocked(&producer, offer_one_more);
+    AWAIT(producer.done);
+    stalls_on_waking = false;
+    released = true;
+    assert_ok(join_blocked(&producer));
+    assert_ok(join_blocked(&leader));
+    assert_equal(number_of(&leader.item), 1);
+}
+
 /* As the kernel reports it: below 0 while the thread runs as a real-time one. */
 static long own_priority(void)
 {

@@ -55,8 +55,8 @@ int delayq_loop_unwatch(delayq_loop *loop, int fd);
  * One turn: waits up to `timeout` (as in delayq_take_many; a signal may end it sooner), calls the
  * ready watches, then delivers due items, and returns how many callbacks it ran. So a reply is read
  * before its timeout fires, and neither items nor descriptors can starve the other. Fails with
- * -ESHUTDOWN once the queue is finished, even if descriptors are ready, and with -EDEADLK in a
- * callback. Do not call it inside delayq_lock.
+ * -ESHUTDOWN once the queue is finished, even if descriptors are ready, and with -EDEADLK in its
+ * own callbacks. Do not call it inside delayq_lock.
  */
 int delayq_loop_step(delayq_loop *loop, int64_t timeout);
 

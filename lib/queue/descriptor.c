@@ -8,6 +8,7 @@
 struct dispatch {
     struct dispatch *next;
     pthread_t thread;
+    bool runs_a_loop; /* Its callback has begun a turn of another loop, whose dispatch may nest. */
 };
 
 /* For a caller that is about to rely on the timer, and so should hear if it cannot be armed. */
@@ -63,13 +64,18 @@ int delayq_poll(delayq *queue, struct delayq_item *items, size_t max)
     return count;
 }
 
-/* The link to this thread's dispatch, or else the NULL at the end of the list. */
-static struct dispatch **find_own_dispatch(delayq *queue)
+/* This thread's innermost, or NULL. */
+static struct dispatch *own_dispatch(const delayq *queue)
 {
-    struct dispatch **link = &queue->watchers.dispatches;
-    while (*link && !pthread_equal((*link)->thread, pthread_self()))
-        link = &(*link)->next;
-    return link;
+    struct dispatch *dispatch = queue->watchers.dispatches;
+    while (dispatch && !pthread_equal(dispatch->thread, pthread_self()))
+        dispatch = dispatch->next;
+    return dispatch;
+}
+
+static bool is_own_turn(const delayq *queue)
+{
+    return queue->watchers.in_turn && pthread_equal(queue->watchers.turn_thread, pthread_self());
 }
 
 static struct moment this_moment(delayq *queue)
@@ -90,7 +96,7 @@ static bool must_wait_a_turn(const delayq *queue, struct head head, struct momen
 static int pass_due_items(delayq *queue, size_t max, delayq_item_fn *on_due, void *arg)
 {
     struct moment start = this_moment(queue);
-    struct moment turn = queue->watchers.in_turn ? queue->watchers.turn_start : start;
+    struct moment turn = is_own_turn(queue) ? queue->watchers.turn_start : start;
     int64_t now = start.time;
     for (size_t count = 0;;) {
         struct head head = dq_store_find_head(&queue->store);
@@ -117,14 +123,20 @@ static int pass_due_items(delayq *queue, size_t max, delayq_item_fn *on_due, voi
  * callback. */
 static int dispatch(delayq *queue, size_t max, delayq_item_fn *on_due, void *arg)
 {
-    struct dispatch own = {.thread = pthread_self()};
-    struct dispatch **link = find_own_dispatch(queue);
-    if (*link || dq_in_batch(queue))
+    struct dispatch *outer = own_dispatch(queue);
+    if ((outer && !outer->runs_a_loop) || dq_in_batch(queue))
         return -EDEADLK;
+    if (outer)
+        outer->runs_a_loop = false;
+    struct dispatch **link = &queue->watchers.dispatches;
+    struct dispatch own = {.next = *link, .thread = pthread_self()};
     *link = &own;
     int count = pass_due_items(queue, max, on_due, arg);
-    *find_own_dispatch(queue) = own.next;
-    end_turn(queue);
+    while (*link != &own)
+        link = &(*link)->next;
+    *link = own.next;
+    if (is_own_turn(queue))
+        end_turn(queue);
     return rearm_for_watcher(queue, count);
 }
 
@@ -172,6 +184,10 @@ int dq_begin_turn(delayq *queue)
         queue->closed && dq_is_finished(queue, dq_store_find_head(&queue->store).deadline);
     watchers->in_turn = !finished && watchers->loops == 1;
     watchers->turn_start = this_moment(queue);
+    watchers->turn_thread = pthread_self();
+    struct dispatch *outer = own_dispatch(queue);
+    if (outer)
+        outer->runs_a_loop = !finished;
     dq_leave(queue);
     return finished ? -ESHUTDOWN : 0;
 }

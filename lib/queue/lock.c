@@ -55,7 +55,8 @@ bool dq_lock_collect_debt(struct lock *lock)
     if (lock->debt < DEBT_LIMIT)
         return false;
     lock->debt = 0;
-    lock->naps += lock->naps < MOST_DOUBLINGS;
+    if (lock->naps < MOST_DOUBLINGS)
+        lock->naps++;
     return !lock->inherits;
 }
 

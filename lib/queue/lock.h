@@ -23,9 +23,9 @@ struct lock {
     bool skipped;   /* DELAYQ_SINGLE_THREAD */
     bool inherits;  /* DELAYQ_PRIO_INHERIT */
     /* The next three decide only who steps aside. Exclusion is the mutex's job alone. */
+    uint8_t naps; /* Taken since a waiting thread last got in. */
     atomic_uint sleepers;
     uint32_t debt;  /* Run up by calls that keep another thread waiting. */
-    uint32_t naps;  /* Taken since a waiting thread last got in. */
     uint64_t slept; /* Nanoseconds, by all threads together. */
 };
 

@@ -28,12 +28,12 @@ int dq_refuse_wait(const delayq *queue, int64_t timeout_end)
  * Asking for the slack is a system call. It is made only for a very short sleep, which is what
  * follows a wrong guess, and for every sleep once some thread has turned out to differ.
  */
-static int64_t allow_for_timer_slack(struct parking *parking, int64_t until, int64_t now)
+static int64_t allow_for_timer_slack(delayq *queue, int64_t until, int64_t now)
 {
     int64_t slack = DEFAULT_TIMER_SLACK;
-    if (parking->slack_varies || until - now <= slack) {
+    if (queue->slack_varies || until - now <= slack) {
         slack = dq_max(prctl(PR_GET_TIMERSLACK, 0L, 0L, 0L, 0L), 0);
-        parking->slack_varies |= slack != DEFAULT_TIMER_SLACK;
+        queue->slack_varies |= slack != DEFAULT_TIMER_SLACK;
     }
     return until - now > slack ? until - slack : until;
 }
@@ -54,7 +54,7 @@ static void plan(struct sleep *sleep, int64_t timeout_end)
         sleep->until = waiter->resumes = dq_min(sleep->spins ? due : spin_from, limit);
     }
     if (!sleep->spins)
-        sleep->until = allow_for_timer_slack(&queue->parking, waiter->resumes, now);
+        sleep->until = allow_for_timer_slack(queue, waiter->resumes, now);
 }
 
 static bool is_signalled(const struct waiter *waiter)

@@ -53,7 +53,7 @@ void dq_fill_roles(delayq *queue, int64_t head)
     if (!takers->first)
         return;
     int64_t now = dq_now(CLOCK_MONOTONIC);
-    dq_waiters_give_up_on_stalled(queue, takers, now);
+    dq_waiters_give_up_on_stalled(takers, now);
     int64_t wake = dq_wake_time(queue, head);
     if (!takers->first || wake == DELAYQ_NEVER)
         return;

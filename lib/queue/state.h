@@ -37,12 +37,12 @@ struct watchers {
     bool in_turn; /* The queue has one loop, which will dispatch before it sleeps again. */
     unsigned loops;
     struct moment turn_start;
+    pthread_t turn_thread;
     struct dispatch *dispatches; /* The calls of delayq_dispatch that are under way. */
 };
 
 /* park.c */
 struct parking {
-    bool slack_varies; /* Some thread's timer slack is not the default. */
     int64_t deputy_expected_until;
     uint64_t wakeups;
     uint64_t overslept;
@@ -55,6 +55,7 @@ struct delayq {
     int64_t spin;
     uint8_t flags;
     bool closed;       /* queue.c */
+    bool slack_varies; /* park.c: some thread's timer slack is not the default. */
     unsigned visiting; /* look.c: the depth of delayq_foreach and delayq_clear. */
     struct settling settling;
     struct waiter *unsignalled; /* waiters.c adds to it, and dq_leave empties it. */

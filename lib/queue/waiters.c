@@ -106,11 +106,18 @@ int64_t dq_waiters_expected(const struct waiters *waiters)
                   leader_expected(waiters));
 }
 
-void dq_waiters_give_up_on_stalled(delayq *queue, struct waiters *waiters, int64_t now)
+void dq_waiters_give_up_on_stalled(struct waiters *waiters, int64_t now)
 {
     if (now - STALL < dq_waiters_expected(waiters))
         return;
-    while (now - STALL >= leader_expected(waiters))
-        dq_waiters_rouse(queue, waiters, waiters->first);
+    while (now - STALL >= leader_expected(waiters)) {
+        /* Its sleep is over, so it needs no signal, and it may have stalled holding its own mutex.
+         */
+        struct waiter *leader = waiters->first;
+        unlist(waiters, leader);
+        leader->roused = true;
+        leader->round_start = AT_ONCE;
+        atomic_store_explicit(&leader->signalled, true, memory_order_relaxed);
+    }
     waiters->coming = 0;
 }

@@ -65,6 +65,6 @@ void dq_waiters_interrupt(delayq *queue, struct waiters *waiters, const struct d
 
 /* The earliest time, on CLOCK_MONOTONIC, at which a thread that is relied on should be back. */
 int64_t dq_waiters_expected(const struct waiters *waiters);
-void dq_waiters_give_up_on_stalled(delayq *queue, struct waiters *waiters, int64_t now);
+void dq_waiters_give_up_on_stalled(struct waiters *waiters, int64_t now);
 
 #endif

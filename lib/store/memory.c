@@ -66,7 +66,16 @@ static bool grow(struct array array, uint64_t size)
     return dq_block_grow(array.block, size);
 }
 
-/* A failure leaves some arrays larger, which does no harm. */
+static void shrink_arrays(struct store *store, uint32_t slots)
+{
+    for (uint32_t i = 0; i < count_arrays(store); i++) {
+        struct array array = array_at(store, i);
+        bool needed = i < FLAT_ARRAYS + height_for(slots);
+        dq_block_shrink(array.block, needed ? (size_t)size_for(array, slots) : 0);
+    }
+    dq_block_shrink(&store->heap.levels, height_for(slots) * sizeof(struct block));
+}
+
 static int provide(struct store *store, uint32_t slots)
 {
     if (slots <= store->provided)
@@ -79,6 +88,8 @@ static int provide(struct store *store, uint32_t slots)
         struct array array = array_at(store, i);
         grown = grow(array, size_for(array, slots + ahead));
     }
+    if (!grown)
+        shrink_arrays(store, store->provided);
     dq_heap_set_height(&store->heap, store->heap.height);
     set_resizing(store, false);
     if (!grown)
@@ -98,18 +109,21 @@ int dq_memory_open_group(struct store *store)
 
 int dq_store_reserve(struct store *store, size_t count)
 {
-    return count > store->capacity ? -ENOSPC : provide(store, whole_groups((uint32_t)count));
+    if (count > store->capacity)
+        return -ENOSPC;
+    if (provide(store, whole_groups((uint32_t)count)) < 0)
+        return -ENOMEM;
+    /* Reserved room is counted, holes and all. */
+    size_t unreserved = (store->provided - count) * BYTES_PER_SLOT;
+    if (store->hole_bytes > unreserved)
+        store->hole_bytes = unreserved;
+    return 0;
 }
 
 static void shrink(struct store *store, uint32_t slots)
 {
     set_resizing(store, true);
-    for (uint32_t i = 0; i < count_arrays(store); i++) {
-        struct array array = array_at(store, i);
-        bool needed = i < FLAT_ARRAYS + height_for(slots);
-        dq_block_shrink(array.block, needed ? (size_t)size_for(array, slots) : 0);
-    }
-    dq_block_shrink(&store->heap.levels, height_for(slots) * sizeof(struct block));
+    shrink_arrays(store, slots);
     dq_heap_set_height(&store->heap, height_for(slots));
     store->opened = store->provided = slots;
     set_resizing(store, false);
@@ -157,15 +171,15 @@ void dq_memory_trim(struct store *store)
     find_gaps(store, make_hole);
 }
 
-/* Slots are taken lowest first, so holes fill in order. This may count a page too soon, never late.
- */
-void dq_memory_fill_holes(struct store *store, uint32_t end)
+/* Slots are taken lowest first, so holes fill in order. An empty word may be in a page that was
+ * kept. */
+void dq_memory_fill_hole(struct store *store, uint32_t word)
 {
-    if (store->hole_bytes == 0 || end <= store->first_hole)
+    if (word * WORD_BITS < store->first_hole)
         return;
-    size_t filled = (end - store->first_hole) * BYTES_PER_SLOT;
+    size_t filled = WORD_BITS * BYTES_PER_SLOT;
     store->hole_bytes -= filled < store->hole_bytes ? filled : store->hole_bytes;
-    store->first_hole = end;
+    store->first_hole = (word + 1) * WORD_BITS;
 }
 
 size_t dq_memory_bytes(const struct store *store)

@@ -14,8 +14,8 @@ int dq_memory_open_group(struct store *store);
 /* Drops the groups after the last item, and the empty pages before it. There must be no spares. */
 void dq_memory_trim(struct store *store);
 
-/* Notes that the slots below `end` are in use, or soon will be. */
-void dq_memory_fill_holes(struct store *store, uint32_t end);
+/* Call it when a word of slots that were all free comes into use. */
+void dq_memory_fill_hole(struct store *store, uint32_t word);
 size_t dq_memory_bytes(const struct store *store);
 
 #endif

@@ -49,7 +49,8 @@ int dq_store_find_free_slot(struct store *store)
     store->spare_word = word;
     store->spares = bits & ~dq_usage_word(&store->usage, word);
     dq_usage_set_word(&store->usage, word, bits);
-    dq_memory_fill_holes(store, (word + 1) * WORD_BITS);
+    if (store->spares == bits)
+        dq_memory_fill_hole(store, word);
     return 0;
 }
 
