@@ -1,4 +1,7 @@
 /* A loop whose queue has other consumers, or holds its items, on both backends. */
+#include "queue/turn.h"
+
+#include "support/blocked.h"
 #include "support/loop.h"
 
 #include <sys/eventfd.h>
@@ -215,4 +218,29 @@ TEST_BACKENDS(a_dispatch_on_another_thread_neither_waits_for_the_turn_nor_ends_i
     assert_equal(delayq_size(queue), 1);
     delayq_loop_destroy(loop);
     close(fd);
+}
+
+static int call_as_a_loop(struct blocked *call)
+{
+    if (number_of(&call->item) == 0)
+        return dq_before_wait(queue);
+    if (number_of(&call->item) == 1)
+        return (int)dq_deadlines_set(queue);
+    dq_detach_loop(queue);
+    return 0;
+}
+
+/* A step stops at the first of these that takes the lock, so each is called by itself. */
+TEST(the_loops_own_calls_on_the_queue_wait_for_a_batch)
+{
+    assert_true(dq_attach_loop(queue) >= 0);
+    for (int which = 0; which < 3; which++) {
+        struct blocked call = {.item.data = data_of(which)};
+        delayq_lock(queue);
+        start_blocked(&call, call_as_a_loop);
+        bool waited = !call.done;
+        delayq_unlock(queue);
+        assert_ok(join_blocked(&call));
+        assert_true(waited);
+    }
 }
