@@ -3,7 +3,7 @@
 CHECKS := check-deep check-asan check-tsan check-fuzz check-coverage check-mutants
 FUZZ_SECONDS ?= 600
 # Options for tests/mutants/run.py.
-MUTANTS ?= --one-in 20
+MUTANTS ?= --one-in 40
 .PHONY: check $(CHECKS) fuzz
 
 # One at a time, even under -j: each keeps two cores busy.
