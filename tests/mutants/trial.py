@@ -70,7 +70,7 @@ class Baseline:
         programs = [f"build/tests/{path.stem}" for path in sorted(Path("tests").glob("test_*.c"))
                     if not NOT_OF_THE_LIBRARY.match(path.name)]
         (folder / LIBRARY).unlink(missing_ok=True)
-        built = make(folder, "-j2", *programs)
+        built = make(folder, "-j2", LIBRARY, *programs)
         if built.returncode:
             sys.exit(built.stderr)
         self.library = (folder / LIBRARY).read_bytes()
