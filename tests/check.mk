@@ -24,8 +24,9 @@ check-tsan:
 	+$(call in_build,tsan) CFLAGS='$(SANITIZE)=thread' SCHEDULER=0 test
 
 check-coverage:
+	@mkdir -p $(BUILD)/coverage && find $(BUILD)/coverage -name '*.gcda' -delete
 	+$(call in_build,coverage) CFLAGS='-O0 --coverage -fprofile-update=atomic' test
-	gcovr --root . --filter lib/ --branches --fail-under-branch 95 --delete $(BUILD)/coverage/obj/lib
+	gcovr --root . --filter lib/ --branches --fail-under-branch 95 $(BUILD)/coverage/obj/lib
 
 check-mutants:
 	python3 -B tests/mutants/run.py $(BUILD)/mutants $(MUTANTS)
