@@ -19,6 +19,8 @@ static const struct {
 };
 
 int64_t virtual_time = 1000000;
+/* libevent tells the time by the coarse clock. delayq only watches it tick, as it really does. */
+static bool coarse_is_real;
 
 /*
  * The next three take the place of libc's in every peer's shared library. The real clock is read
@@ -29,9 +31,7 @@ int clock_gettime(clockid_t clock, struct timespec *now)
     static int (*read_real)(clockid_t, struct timespec *);
     if (!read_real)
         read_real = (int (*)(clockid_t, struct timespec *))dlsym(RTLD_NEXT, "clock_gettime");
-    /* The coarse clock only tells delayq when to read the precise one, which is once a real tick.
-     */
-    if (clock == CLOCK_THREAD_CPUTIME_ID || clock == CLOCK_MONOTONIC_COARSE)
+    if (clock == CLOCK_THREAD_CPUTIME_ID || (clock == CLOCK_MONOTONIC_COARSE && coarse_is_real))
         return read_real(clock, now);
     int result = read_real(clock, now);
     *now = timespec_of(DELAYQ_US(virtual_time));
@@ -61,6 +61,7 @@ int main(int argc, char **argv)
         int peer = FIND(argv[arg], peers);
         cell.flags = peers[peer].flags;
         cell.polls = peers[peer].polls;
+        coarse_is_real = peers[peer].run == steady_delayq;
         struct outcome outcome = peers[peer].run(&cell);
         if (arg > 3 && outcome.digest != digest)
             errx(EXIT_FAILURE, "%s and %s expired different items", argv[3], argv[arg]);
