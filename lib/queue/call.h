@@ -20,9 +20,9 @@ void dq_leave_and_let_others_run(delayq *queue);
 /* The unlock is a call's last touch of the queue. */
 ALWAYS_INLINE void dq_leave(delayq *queue)
 {
-    if (dq_in_batch(queue))
+    if (RARELY(dq_in_batch(queue)))
         return;
-    if (!dq_is_settled(queue))
+    if (RARELY(!dq_is_settled(queue)))
         dq_settle(queue);
     if (RARELY(queue->unsignalled || dq_lock_keeps_another_waiting(&queue->lock)))
         dq_leave_and_let_others_run(queue);

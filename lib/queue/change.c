@@ -17,7 +17,7 @@ static inline bool can_leave_quietly(const delayq *queue, delayq_id id)
 ALWAYS_INLINE int move(delayq *queue, delayq_id id, int64_t deadline, enum move_rule rule)
 {
     dq_note_late_takers(queue);
-    if (!dq_store_has(&queue->store, id))
+    if (RARELY(!dq_store_has(&queue->store, id)))
         return dq_set_next_deadline(queue, id, deadline, rule);
     if (queue->closed)
         return -ESHUTDOWN;
@@ -75,10 +75,10 @@ static NOINLINE int remove_in_full(delayq *queue, delayq_id id, struct delayq_it
 {
     dq_enter(queue);
     int result = 0;
-    if (dq_store_has(&queue->store, id))
-        dq_remove_pending(queue, id, item);
-    else
+    if (RARELY(!dq_store_has(&queue->store, id)))
         result = dq_store_state(&queue->store, id) < 0 ? -ENOENT : -EBUSY;
+    else
+        dq_remove_pending(queue, id, item);
     dq_leave(queue);
     return result;
 }

@@ -112,7 +112,8 @@ static int pass_due_items(delayq *queue, size_t max, delayq_item_fn *on_due, voi
             dq_leave(queue);
         }
         on_due(&item, arg);
-        dq_enter(queue);
+        if (RARELY(!dq_needs_no_entry(queue)))
+            dq_enter(queue);
         if (RARELY(++count == max || dq_in_batch(queue)))
             return (int)count;
         now = dq_clock_read_roughly(&queue->clock);

@@ -61,7 +61,7 @@ static inline bool dq_lock_is_skipped(const struct lock *lock)
 static inline bool dq_lock_is_mine(const struct lock *lock)
 {
     uintptr_t owner = atomic_load_explicit(&lock->owner, memory_order_relaxed);
-    return owner != 0 && owner == (uintptr_t)pthread_self();
+    return __builtin_expect(owner != 0, 0) && owner == (uintptr_t)pthread_self();
 }
 
 /* The same, for a thread that has acquired the lock. */
@@ -91,14 +91,16 @@ static inline void dq_lock_forgive(struct lock *lock)
 
 static inline void dq_lock_acquire(struct lock *lock)
 {
-    if (!lock->skipped && !dq_lock_is_mine(lock) && pthread_mutex_trylock(&lock->mutex) != 0)
+    if (__builtin_expect(lock->skipped, 0) || dq_lock_is_mine(lock))
+        return;
+    if (__builtin_expect(pthread_mutex_trylock(&lock->mutex) != 0, 0))
         dq_lock_contend(lock);
 }
 
 /* Not while it is nested. */
 static inline void dq_lock_release(struct lock *lock)
 {
-    if (!lock->skipped)
+    if (__builtin_expect(!lock->skipped, 1))
         pthread_mutex_unlock(&lock->mutex);
 }
 

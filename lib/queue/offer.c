@@ -10,7 +10,7 @@ ALWAYS_INLINE int add(delayq *queue, int64_t deadline, void *data, delayq_id *id
         return -ESHUTDOWN;
     if (queue->visiting)
         return -EBUSY;
-    if (!dq_store_has_free_slot(&queue->store)) {
+    if (RARELY(!dq_store_has_free_slot(&queue->store))) {
         int error = dq_store_find_free_slot(&queue->store);
         if (error < 0)
             return error;

@@ -41,7 +41,7 @@ static inline void dq_note_change(delayq *queue)
 
 static inline void dq_note_new_deadline(delayq *queue, int64_t deadline)
 {
-    if (dq_new_matters(queue, deadline))
+    if (RARELY(dq_new_matters(queue, deadline)))
         dq_note_change(queue);
 }
 
@@ -58,7 +58,7 @@ void dq_look_for_late_takers(delayq *queue);
 static inline void dq_note_late_takers(delayq *queue)
 {
     int64_t from = queue->settling.taker_expected;
-    if (from != DELAYQ_NEVER && dq_now(CLOCK_MONOTONIC_COARSE) + LONGEST_TICK >= from)
+    if (RARELY(from != DELAYQ_NEVER) && dq_now(CLOCK_MONOTONIC_COARSE) + LONGEST_TICK >= from)
         dq_look_for_late_takers(queue);
 }
 
