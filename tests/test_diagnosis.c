@@ -108,15 +108,9 @@ TEST(a_lock_held_while_a_taker_wakes_shows_as_lock_wait)
     expect(HELD_LOCK, lock_out_a_sleeping_taker);
 }
 
-static void ignore(const struct delayq_item *item, void *arg)
-{
-    (void)item;
-    (void)arg;
-}
-
 static void *dispatch(void *arg)
 {
-    return data_of(delayq_dispatch(queue, 1024, ignore, arg));
+    return data_of(delayq_dispatch(queue, 1024, ignore_item, arg));
 }
 
 static void lock_out_an_event_loop(void)
@@ -243,7 +237,7 @@ TEST(every_loop_on_a_queue_wakes_for_an_item_that_only_one_gets)
     for (int i = 0; i < COUNT_OF(loops); i++)
         assert_true(is_readable(loops[i], PATIENCE));
     for (int i = 0; i < COUNT_OF(loops); i++) {
-        assert_equal(delayq_dispatch(queue, 1024, ignore, NULL), i == 0);
+        assert_equal(delayq_dispatch(queue, 1024, ignore_item, NULL), i == 0);
         close(loops[i]);
     }
 }

@@ -82,11 +82,6 @@ TEST(a_caller_naps_only_until_the_sleeper_has_had_its_turn)
     assert_equal(tally.naps, 1);
 }
 
-static void ignore_item(const struct delayq_item *item, void *arg)
-{
-    (void)item, (void)arg;
-}
-
 static void consume_past_a_frozen_sleeper(void)
 {
     delayq_size(queue);

@@ -60,12 +60,6 @@ TEST(a_put_wakes_a_taker_and_the_descriptor)
     assert_equal(join_taker(&taker), 2);
 }
 
-static void ignore_item(const struct delayq_item *item, void *arg)
-{
-    (void)item;
-    (void)arg;
-}
-
 static void make_room(int way, delayq_id id)
 {
     struct delayq_item item;

@@ -75,6 +75,12 @@ int number_of(const struct delayq_item *item)
     return (int)(intptr_t)item->data;
 }
 
+void ignore_item(const struct delayq_item *item, void *arg)
+{
+    (void)item;
+    (void)arg;
+}
+
 delayq_id offer_at(int64_t deadline, int number)
 {
     delayq_id id = 0;

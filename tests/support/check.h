@@ -53,6 +53,7 @@ void remake_queue(struct delayq_options options);
 /* Items carry small numbers as their data. */
 void *data_of(int number);
 int number_of(const struct delayq_item *item);
+void ignore_item(const struct delayq_item *item, void *arg);
 delayq_id offer_at(int64_t deadline, int number);
 /* That of a pending item. */
 int64_t deadline_of(delayq_id id);

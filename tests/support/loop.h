@@ -40,12 +40,6 @@ static inline delayq_loop *make_loop(delayq_item_fn *on_due, void *arg)
     return loop;
 }
 
-static inline void ignore_item(const struct delayq_item *item, void *arg)
-{
-    (void)item;
-    (void)arg;
-}
-
 /* Skips the test where its backend is forbidden. */
 static inline void require_backend(void)
 {
