@@ -1,7 +1,7 @@
 /*
  * All that the loop uses of the queue, beyond the public calls. It takes items by delayq_dispatch
- * as any application does. These calls only spare it re-arms, which an application's descriptor
- * cannot skip without a flag.
+ * as any application does. These calls mark its turns, so that it re-arms at most once in each,
+ * and serves descriptors before the items that fall due meanwhile.
  */
 #ifndef DQ_TURN_H
 #define DQ_TURN_H
