@@ -73,4 +73,4 @@ clean:
 
 include lib/package/package.mk docs/man.mk
 include tests/tests.mk tests/check.mk tests/kernel/kernel.mk tests/bench/bench.mk demo/examples.mk
--include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)
+-include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d $(BUILD)/obj/*/*/*/*.d)

@@ -21,14 +21,14 @@ package_sd_event := libsystemd
 .PHONY: examples
 examples: $(EXAMPLES) $(WITH_EXAMPLES)
 test: examples $(QUOTED)
-$(filter $(BUILD)/tests/test_examples%,$(TESTS)): | examples $(QUOTED)
+$(filter $(BUILD)/tests/demo/test_%,$(TESTS)): | examples $(QUOTED)
 
 $(EXAMPLES): $(BUILD)/%: $(BUILD)/obj/%.o $(STATIC)
 	@mkdir -p $(@D)
 	$(call say,LD)$(LINK) $^ $(LIBS) -o $@
 
 ifneq ($(URING),0)
-$(BUILD)/tests/test_examples_echo: | $(BUILD)/tests/echo_counted_ring
+$(BUILD)/tests/demo/test_echo: | $(BUILD)/tests/echo_counted_ring
 $(BUILD)/tests/echo_counted_ring: $(call objects,demo/echo_uring.c tests/support/counted_rings.c) $(STATIC)
 	@mkdir -p $(@D)
 	$(call say,LD)$(LINK) $^ $(WRAPS) $(LIBS) -o $@
@@ -58,7 +58,7 @@ $(GUIDE): $(BUILD)/docs/pages/%.c: docs/%.md
 $(GUIDE:.c=.o): %.o: %.c tests/support/guide.h $(STATIC)
 	$(call say,CC)$(COMPILE) -UNDEBUG -include tests/support/guide.h -c $< -o $@
 
-$(BUILD)/tests/test_examples_guide: $(GUIDE:.c=.o)
+$(BUILD)/tests/demo/test_guide: $(GUIDE:.c=.o)
 
 $(BUILD)/docs/readme-1.c $(BUILD)/docs/readme-2.c: $(BUILD)/docs/readme-%.c: README.md
 	@$(call extract,$*)

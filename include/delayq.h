@@ -24,7 +24,7 @@ extern "C" {
 #endif
 
 #define DELAYQ_VERSION_MAJOR 1
-#define DELAYQ_VERSION_MINOR 1
+#define DELAYQ_VERSION_MINOR 2
 #define DELAYQ_VERSION_PATCH 0
 
 /* Plain products, for constants: the result must fit in int64_t, which holds 292 years. */

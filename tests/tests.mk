@@ -1,9 +1,10 @@
-# The cmocka suite: each tests/test_NAME.c is a program. EMULATOR runs foreign ones.
+# The cmocka suite: each test_NAME.c is a program, in folders that mirror lib/ and demo/.
+# EMULATOR runs foreign ones.
 
-TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/test_*.c))
+TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/*/test_*.c tests/*/*/test_*.c))
 # 0 leaves out the deterministic scheduler, which needs glibc and cannot run under TSan.
 SCHEDULER ?= 1
-TESTS := $(filter-out $(if $(filter 0,$(SCHEDULER)),$(BUILD)/tests/test_interleavings_%),$(TESTS))
+TESTS := $(filter-out $(if $(filter 0,$(SCHEDULER)),$(BUILD)/tests/queue/test_interleavings_%),$(TESTS))
 SUPPORT := $(call objects,tests/support/check.c tests/support/process.c)
 MODEL := $(wildcard tests/model/*.c) tests/support/virtual.c
 
@@ -20,12 +21,12 @@ $(WRAP_NAMES): $(BUILD)/config lib/platform.h
 		sed -nE 's/^[^(]*\b(\w+) *\(.*__asm__ *\("" "(\w+)"\).*/#define @\1 @\2/p' | \
 		sed 'h; s/@/__wrap_/g; p; g; s/@/__real_/g' >$@
 
-$(call objects,$(wildcard tests/*.c tests/*/*.c)): | $(WRAP_NAMES)
+$(call objects,$(wildcard tests/*/*.c tests/*/*/*.c)): | $(WRAP_NAMES)
 $(BUILD)/obj/tests/%.o: private OWN_FLAGS := -iquote lib -iquote demo -iquote tests \
 	-include $(WRAP_NAMES) -DBUILD_DIR='"$(BUILD)"' -DDELAYQ_VERSION='"$(VERSION)"' \
 	-DSCHEDULER=$(SCHEDULER) -Wno-missing-prototypes
 
-$(BUILD)/tests/test_%: $(BUILD)/obj/tests/test_%.o $(SUPPORT) $(STATIC)
+$(TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(SUPPORT) $(STATIC)
 	@mkdir -p $(@D)
 	$(call say,LD)$(LINK) $(filter %.o,$^) $(STATIC) $(WRAPS) -lcmocka $(LIBS) -lm -o $@
 
@@ -35,13 +36,13 @@ include tests/cpp/cpp.mk
 test: $(TESTS) $(DELAYCAT)
 	@EMULATOR='$(EMULATOR)' tests/run $(TESTS)
 
-$(BUILD)/tests/test_parse: $(call objects,demo/delaycat/parse.c)
-$(BUILD)/tests/test_delaycat_lateness: $(call objects,demo/delaycat/lateness.c)
-$(BUILD)/tests/test_model: $(call objects,$(MODEL))
-$(BUILD)/tests/test_thrift: $(call objects,tests/support/virtual.c)
-$(BUILD)/tests/test_memory: $(call objects,tests/support/faults.c)
+$(BUILD)/tests/demo/delaycat/test_parse: $(call objects,demo/delaycat/parse.c)
+$(BUILD)/tests/demo/delaycat/test_lateness: $(call objects,demo/delaycat/lateness.c)
+$(BUILD)/tests/store/test_model: $(call objects,$(MODEL))
+$(BUILD)/tests/queue/test_thrift: $(call objects,tests/support/virtual.c)
+$(BUILD)/tests/store/test_memory: $(call objects,tests/support/faults.c)
 ifeq ($(SCHEDULER),1)
-$(filter $(BUILD)/tests/test_interleavings%,$(TESTS)): \
+$(filter $(BUILD)/tests/queue/test_interleavings%,$(TESTS)): \
 	$(call objects,$(wildcard tests/explore/*.c) tests/support/virtual.c)
 endif
 
@@ -53,6 +54,6 @@ $(BUILD)/noted_calls.h: lib/package/delayq.map $(BUILD)/config
 		$< >$@
 $(STRESS): $(BUILD)/noted_calls.h
 $(STRESS): private override CPPFLAGS += -include $(BUILD)/noted_calls.h
-$(BUILD)/tests/test_stress: $(STRESS)
-$(BUILD)/tests/test_faults $(BUILD)/tests/test_faults_loop: $(call objects,tests/support/faults.c)
-$(BUILD)/tests/test_store: $(call objects,tests/model/audit.c)
+$(BUILD)/tests/queue/test_stress: $(STRESS)
+$(BUILD)/tests/queue/test_faults $(BUILD)/tests/loop/test_faults: $(call objects,tests/support/faults.c)
+$(BUILD)/tests/store/test_store: $(call objects,tests/model/audit.c)

@@ -21,8 +21,6 @@ MAKE = ["make", "-rs", "CFLAGS=-O1 -pipe -Werror=uninitialized", "CPPFLAGS=-DPAT
 LIMITS = ["prlimit", "--core=0", f"--as={4 << 30}"]
 # Stop at the first failure, and fill new and freed memory with rubbish.
 ENVIRONMENT = {"PATH": os.environ["PATH"], "CMOCKA_TEST_ABORT": "1", "MALLOC_PERTURB_": "165"}
-# These test the programs in demo/.
-NOT_OF_THE_LIBRARY = re.compile("test_(delaycat|parse|examples)")
 
 
 class Verdict(Enum):
@@ -67,8 +65,8 @@ class Baseline:
             shutil.rmtree(folder / part, ignore_errors=True)
             shutil.copytree(part, folder / part)
         shutil.copy2("Makefile", folder)
-        programs = [f"build/tests/{path.stem}" for path in sorted(Path("tests").glob("test_*.c"))
-                    if not NOT_OF_THE_LIBRARY.match(path.name)]
+        programs = [f"build/{path.with_suffix('')}" for part in ("store", "queue", "loop")
+                    for path in sorted(Path("tests", part).glob("test_*.c"))]
         (folder / LIBRARY).unlink(missing_ok=True)
         built = make(folder, "-j2", LIBRARY, *programs)
         if built.returncode:
