@@ -92,12 +92,18 @@ void allow_descriptors(int count)
         unavailable("enough descriptors (see ulimit -Hn)");
 }
 
-void pin_to_core(int index)
+static cpu_set_t allowed;
+
+int count_cores(void)
 {
-    static cpu_set_t allowed;
     if (CPU_COUNT(&allowed) == 0)
         MUST(sched_getaffinity(0, sizeof(allowed), &allowed) == 0);
-    if (index >= CPU_COUNT(&allowed))
+    return CPU_COUNT(&allowed);
+}
+
+void pin_to_core(int index)
+{
+    if (index >= count_cores())
         unavailable("a second core");
     size_t core = 0;
     while (!CPU_ISSET(core, &allowed) || index-- > 0)
@@ -125,11 +131,11 @@ static int compare(const void *a, const void *b)
            (*(const int64_t *)a < *(const int64_t *)b);
 }
 
-int64_t percentile(int64_t *samples, int count, int percent)
+int64_t percentile(int64_t *samples, int count, double percent)
 {
     MUST(count > 0);
     qsort(samples, (size_t)count, sizeof(*samples), compare);
-    return samples[(int64_t)(count - 1) * percent / 100];
+    return samples[(int)((count - 1) * percent / 100)];
 }
 
 void ignore_item(const struct delayq_item *item, void *arg)

@@ -52,14 +52,17 @@ void add_to_epoll(int epoll, int fd, void *data);
 pthread_t start_thread(void *(*run)(void *), void *arg);
 void allow_descriptors(int count);
 
-/* Keeps this thread, and those that it starts, on one of the cores that the program began with. */
+/* The cores that the program began with. */
+int count_cores(void);
+
+/* Keeps this thread, and those that it starts, on one of those cores. */
 void pin_to_core(int index);
 
 /* glibc's mutex skips its atomic instructions in a process with one thread. */
 void start_idle_thread(void);
 
 /* Sorts `samples`. The 100th percentile is the greatest. */
-int64_t percentile(int64_t *samples, int count, int percent);
+int64_t percentile(int64_t *samples, int count, double percent);
 
 static inline int64_t greater(int64_t a, int64_t b)
 {

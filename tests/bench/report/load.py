@@ -22,6 +22,10 @@ def count(value: float) -> str:
     return figure(value, 0)
 
 
+def millions(value: float) -> str:
+    return figure(value / 1e6, 1)
+
+
 # Each scenario's words, and the name, words and format of each thing that it measures.
 Scenarios = dict[str, tuple[str, list[tuple[str, str, Callable[[float], str]]]]]
 
@@ -36,10 +40,23 @@ TAKERS: Scenarios = {
                 [("ticks", "1 ms ticks delivered", percent)]),
     "calls": ("8 threads make single calls (on another queue)",
               [("ticks", "1 ms ticks delivered", percent)]),
+    "storm": ("4 threads for each core reset timeouts (on another queue)",
+              [("ticks", "10 ms ticks delivered", percent), ("late", "Median lateness", duration),
+               ("calls", "Million resets a second", millions)]),
+    "caller": ("A thread reschedules every 2 µs (on another queue), and feeds 4 takers on its core",
+               [("call", "A call's p99.9", duration)]),
+    "drain": ("A taker drains 3 million items, 64 a call; another core offers (to another queue)",
+              [("offer", "Longest offer", duration)]),
+    "interrupt": ("10,000 takers are interrupted one by one (a semaphore each)",
+                  [("cpu", "CPU for all", duration)]),
+    "overtake": ("A put waits for room, while another thread takes and puts (a semaphore)",
+                 [("puts", "Most puts that overtake it", count)]),
     "priority": ("`SCHED_FIFO` beside 9 busy threads, `DELAYQ_PRIO_INHERIT` (no flag)",
                  [("offer", "Longest offer", duration)]),
     "slack": ("A taker follows one with no timer slack (it is the first)",
               [("late", "Median lateness", duration)]),
+    "wide-slack": ("A taker's timer slack is 1 ms (the default, 50 µs)",
+                   [("late", "Median lateness", duration)]),
 }
 LOOP: Scenarios = {
     "busy": ("5,000 busy sockets, 20,000 items a second",
@@ -101,7 +118,7 @@ def delaycat() -> None:
 
 
 def load() -> None:
-    table("takers", ["Case (and its baseline)", "Measure", "delayq", "Baseline"],
-          compare("takers", TAKERS, ("delayq", "baseline")), words=2)
+    table("takers", ["Case (and its control)", "Measure", "delayq", "Control"],
+          compare("takers", TAKERS, ("delayq", "control")), words=2)
     table("loop", ["`delayq_loop`", "Measure", *BACKENDS], compare("loop", LOOP, BACKENDS), words=2)
     delaycat()
