@@ -36,14 +36,6 @@ static void refuse(struct input *input, uint64_t line_number, const char *reason
     input->failed = true;
 }
 
-/* What is odd about one line of a log is odd about them all. */
-static void warn_once(struct input *input, const char *reason)
-{
-    if (!input->warned)
-        fprintf(stderr, "%s:%" PRIu64 ": warning: %s\n", input->name, input->line_number, reason);
-    input->warned = true;
-}
-
 static void accept_line(struct input *input, const char *start, size_t length)
 {
     struct parsed parsed = parse_line(start, length);
@@ -55,8 +47,6 @@ static void accept_line(struct input *input, const char *start, size_t length)
         refuse(input, input->line_number, parsed.error);
     if (parsed.error || !parsed.text)
         return;
-    if (parsed.warning)
-        warn_once(input, parsed.warning);
     struct line *line = or_exit(malloc(sizeof(*line) + parsed.length + 1));
     line->time = (int64_t)exact;
     line->time += (long double)line->time < exact; /* Rounds up, far faster than ceill. */

@@ -17,7 +17,6 @@ struct input {
     int64_t last_read; /* When lines were last offered. */
     bool from_start;   /* Delays count from `start`, not from `last_read`. */
     bool regular;
-    bool warned;
     bool failed;   /* Something was reported, and the exit status must say so. */
     bool skipping; /* In a line that was refused for its length. */
     char *buffer;

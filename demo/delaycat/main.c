@@ -9,9 +9,11 @@
 #include "output.h"
 #include "report.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #define BATCH 64
 
@@ -60,12 +62,23 @@ static void *await_interrupt(void *signals)
     return NULL;
 }
 
+/* A signal that was ignored or blocked at the start stays so, as after `delaycat &` in a script. */
+static void add_if_fatal(sigset_t *signals, int number)
+{
+    struct sigaction action;
+    sigset_t blocked;
+    sigaction(number, NULL, &action);
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    if (action.sa_handler != SIG_IGN && !sigismember(&blocked, number))
+        sigaddset(signals, number);
+}
+
 static void catch_interrupts(void)
 {
     static sigset_t signals;
     sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
+    add_if_fatal(&signals, SIGINT);
+    add_if_fatal(&signals, SIGTERM);
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
     pthread_t thread;
     check(-pthread_create(&thread, NULL, await_interrupt, &signals), "cannot start a thread");
@@ -121,8 +134,17 @@ static void run_loop(void)
     }
 }
 
+/* Or the next descriptor would take a closed stream's number. Using these still gives EBADF. */
+static void reserve_closed_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/", O_PATH) < 0)
+            err(EXIT_FAILURE, "descriptor %d is closed", fd);
+}
+
 int main(int argc, char **argv)
 {
+    reserve_closed_streams();
     options = parse_options(argc, argv);
     input_open(&input, options.path);
     check(delayq_create(&queue, NULL), "cannot make the queue");

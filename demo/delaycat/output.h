@@ -24,8 +24,7 @@ void output_add(struct output *output, const struct delayq_item *items, size_t c
 /* Blocks while standard output is full, and exits on a write error. */
 void output_flush(struct output *output);
 
-/* Whether a line that was due by `time` is still to be printed. Needs the mutex if there are
- * workers. */
+/* Whether a line due by `time` is still to be printed. Needs the mutex if there are workers. */
 bool output_is_behind(const struct output *output, int64_t time);
 /* Waits until other threads have printed those lines. `time` must have come. */
 void output_await(struct output *output, int64_t time);

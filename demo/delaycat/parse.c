@@ -11,51 +11,79 @@
 #include <sys/param.h>
 #include <time.h>
 
-#define TOO_FAR "delay is longer than 292 years"
 #define SEE_EXAMPLES "see EXAMPLES in delaycat(1) to replay a log"
-/* As a time since 1970 this is in 2001, and as a delay it is 31 years. */
-#define LEAST_TIMESTAMP DELAYQ_SEC(1000000000)
+#define OR_ADD_A_UNIT "join s to the number to wait that many seconds, or " SEE_EXAMPLES
+/* In seconds. As a time since 1970 this is in 1973, and as a delay it is over three years. */
+#define LEAST_TIMESTAMP 1e8L
+#define DIGITS "0123456789"
+#define DAY DELAYQ_SEC(86400)
+#define COUNT_OF(array) (sizeof(array) / sizeof(*(array)))
 
-static const struct {
-    const char *name;
+/*
+ * Only a `symbol` makes a delay. The other names are here because "5 min tea" is no more five
+ * seconds than "5 m tea" is. "2 second item" may be, so that name is left out.
+ */
+static const struct unit {
     int64_t nanoseconds;
+    const char *symbol;
+    const char *names[9];
 } units[] = {
-    {"ns", 1},
-    {"us", DELAYQ_US(1)},
-    {"ms", DELAYQ_MS(1)},
-    {"s", DELAYQ_SEC(1)},
-    {"m", DELAYQ_SEC(60)},
-    {"h", DELAYQ_SEC(3600)},
-    {"d", DELAYQ_SEC(86400)},
-};
-
-/* Not units, but "5 min tea" is no more five seconds than "5 m tea" is. "2 second item" may be. */
-static const char *const spelled_units[] = {
-    "nsec", "nanoseconds", "usec",    "µs",    "microseconds", "msec",   "milliseconds",
-    "sec",  "secs",        "seconds", "min",   "mins",         "minute", "minutes",
-    "hr",   "hrs",         "hour",    "hours", "day",          "days",
+    {1, "ns", {"nsec", "nsecs", "nanos", "nanosecond", "nanoseconds"}},
+    {DELAYQ_US(1), "us", {"µs", "μs", "usec", "usecs", "micros", "microsecond", "microseconds"}},
+    {DELAYQ_MS(1), "ms", {"msec", "msecs", "millis", "millisecond", "milliseconds"}},
+    {DELAYQ_SEC(1), "s", {"sec", "secs", "seconds"}},
+    {DELAYQ_SEC(60), "m", {"min", "mins", "minute", "minutes"}},
+    {DELAYQ_SEC(3600), "h", {"hr", "hrs", "hour", "hours"}},
+    {DAY, "d", {"day", "days"}},
+    {7 * DAY, NULL, {"wk", "wks", "week", "weeks", "fortnight", "fortnights"}},
+    {30 * DAY, NULL, {"mo", "mos", "mth", "mths", "month", "months"}},
+    {365 * DAY, NULL, {"yr", "yrs", "year", "years", "decade", "decades"}},
 };
 
 /* How dates and times of day begin, for strptime. "%M:%S" matches hours and minutes too. */
 static const char *const date_formats[] = {
-    "%Y-%m-%d", "%Y/%m/%d", "20%y.%m.%d", "%Y%m%dT",  "20%y%m%d%H%M%S", "%d/%m/%y", "%m/%d/%y",
-    "%d-%m-%y", "%m-%d-%y", "%d.%m.20%y", "%d/%b/%y", "%d-%b-%y",       "%b %d",    "%a %b %d",
-    "%a %d",    "%a, %d",   "%M:%S",      "%I%p",     "%I.%M%p",
+    "%Y-%m-%d", "%Y/%m/%d", "20%y.%m.%d", "%Y%m%dT",    "20%y%m%d%H%M", "%d/%m/%y",
+    "%m/%d/%y", "%d-%m-%y", "%m-%d-%y",   "%d.%m.20%y", "%d/%b/%y",     "%d-%b-%y",
+    "%Y-%b-%d", "%b %d",    "%a %b %d",   "%a %d",      "%a, %d",       "%dst %b",
+    "%dnd %b",  "%drd %b",  "%dth %b",    "%M:%S",      "%I%p",         "%I.%M%p",
 };
+
+/* Dates that start with a good delay. strptime takes numbers of any width, so both are checked. */
+static const struct {
+    size_t first_digits;
+    size_t length;
+    const char *format;
+} numeric_dates[] = {
+    {8, 8, "20%y%m%d"},    {8, 8, "19%y%m%d"},    {8, 8, "%d%m20%y"},    {8, 8, "%m%d20%y"},
+    {4, 10, "20%y %m %d"}, {2, 10, "%d %m 20%y"}, {2, 10, "%m %d 20%y"}, {2, 12, "%d. %m. 20%y"},
+};
+
+static const char *const after_an_hour[] = {"am", "pm", "a.m", "p.m", "o'clock", "utc", "gmt"};
 
 static bool is_word(const char *word, const char *end, const char *name)
 {
     size_t length = (size_t)(end - word);
-    return strlen(name) == length && strncasecmp(word, name, length) == 0;
+    /* Most words fail the first comparison, which ignores case and is cheap. */
+    return name && (*word | ' ') == (*name | ' ') && strlen(name) == length &&
+           strncasecmp(word, name, length) == 0;
 }
 
-/* 0 if the word is no unit. */
-static int64_t unit_named(const char *word, const char *end)
+static bool is_one_of(const char *word, const char *end, const char *const *names, size_t count)
 {
-    for (size_t i = 0; i < sizeof(units) / sizeof(*units); i++)
-        if (is_word(word, end, units[i].name))
-            return units[i].nanoseconds;
-    return 0;
+    for (size_t i = 0; i < count && names[i]; i++)
+        if (is_word(word, end, names[i]))
+            return true;
+    return false;
+}
+
+/* NULL if the word is neither a unit's symbol nor its name. */
+static const struct unit *unit_named(const char *word, const char *end)
+{
+    for (const struct unit *unit = units; unit < units + COUNT_OF(units); unit++)
+        if (is_word(word, end, unit->symbol) ||
+            is_one_of(word, end, unit->names, COUNT_OF(unit->names)))
+            return unit;
+    return NULL;
 }
 
 static const char *skip_blanks(const char *at)
@@ -81,16 +109,29 @@ static bool is_utf16(const char *line, const char *end)
                                memcmp(line, "\xfe\xff", 2) == 0);
 }
 
-/* In "3 d" the word is all the text there is, so it is text. */
-static bool starts_with_stray_unit(const char *text, const char *end)
+/* The word's end, before the mark in "min." or "Dec,". "d:" is a label, and keeps its mark. */
+static const char *end_of_name(const char *at, const char *end)
 {
-    const char *word_end = skip_word(text, end);
-    if (skip_blanks(word_end) >= end)
+    const char *word_end = skip_word(at, end);
+    return word_end - at > 2 && strchr(".,:;", word_end[-1]) ? word_end - 1 : word_end;
+}
+
+/* The unit that `text` starts with, or NULL. In "3 d" one letter is all the text, so it is text. */
+static const struct unit *stray_unit(const char *text, const char *end)
+{
+    const char *name_end = end_of_name(text, end);
+    return name_end - text < 2 && skip_blanks(name_end) >= end ? NULL : unit_named(text, name_end);
+}
+
+/* Whether `text` goes on with a delay in `first`, as after "1h" in "1h 30m" or "1h 30 min". */
+static bool has_second_part(const struct unit *first, const char *text, const char *end)
+{
+    if (!isdigit((unsigned char)*text))
         return false;
-    for (size_t i = 0; i < sizeof(spelled_units) / sizeof(*spelled_units); i++)
-        if (is_word(text, word_end, spelled_units[i]))
-            return true;
-    return unit_named(text, word_end) != 0;
+    const char *name = skip_blanks(text + strspn(text, DIGITS "."));
+    const char *next_part = name + strcspn(name, DIGITS " \t\n");
+    const struct unit *second = unit_named(name, end_of_name(name, MIN(next_part, end)));
+    return second && second->nanoseconds < first->nanoseconds;
 }
 
 /* How many bytes from `at` match `format`, or 0. */
@@ -106,22 +147,52 @@ static size_t match_date(const char *at, const char *end, const char *format)
 static const char *date_or(const char *reason, const char *field, const char *end)
 {
     field += strspn(field, "[(\"");
-    for (size_t i = 0; i < sizeof(date_formats) / sizeof(*date_formats); i++)
+    for (size_t i = 0; i < COUNT_OF(date_formats); i++)
         if (match_date(field, end, date_formats[i]) > 0)
             return "a date or time of day is not a delay such as 90s: " SEE_EXAMPLES;
     return reason;
 }
 
-/* "20261225 x", "25 Dec 2026 x" and "5 pm x" all start with a good delay. */
-static bool may_be_date(const char *field, const char *field_end, const char *end)
+/* "Dec" is a month, but "may" and "dec" are words unless a number follows. */
+static bool starts_with_month(const char *text, const char *end)
 {
-    if (field_end - field == 8)
-        return match_date(field, field_end, "20%y%m%d") == 8;
-    if (field_end - field > 2 || !isalpha((unsigned char)*skip_blanks(field_end)))
+    const char *name_end = end_of_name(text, end);
+    return isalpha((unsigned char)*text) &&
+           (isupper((unsigned char)*text) ||
+            isdigit((unsigned char)*skip_blanks(skip_word(text, end)))) &&
+           match_date(text, name_end, "%b") == (size_t)(name_end - text);
+}
+
+/* "20261225 x", "25 Dec x", "2026 Dec 25 x" and "5 pm x" all start with a number. */
+static bool is_date(const char *field, long double number, const char *text, const char *end)
+{
+    size_t digits = strspn(field, DIGITS);
+    for (size_t i = 0; i < COUNT_OF(numeric_dates); i++) {
+        size_t length = numeric_dates[i].length;
+        if (digits == numeric_dates[i].first_digits &&
+            match_date(field, end, numeric_dates[i].format) == length &&
+            !isalnum((unsigned char)field[length]))
+            return true;
+    }
+    if (number < 1)
         return false;
-    size_t hour = match_date(field, end, "%I %p");
-    return hour > 0 ? !isalnum((unsigned char)field[hour])
-                    : match_date(field, end, "%d %b 20%y") > 0;
+    bool is_day_or_year = (number <= 31 || (number >= 1900 && number < 2100)) &&
+                          skip_word(field, end) <= field + digits + 1;
+    return (is_day_or_year && starts_with_month(text, end)) ||
+           is_one_of(text, end_of_name(text, end), after_an_hour, COUNT_OF(after_an_hour));
+}
+
+/* Why a number with no unit may not be the seconds that it would be read as, or NULL. */
+static const char *doubt_about(const char *field, long double number, const char *text,
+                               const char *end)
+{
+    if (number >= LEAST_TIMESTAMP)
+        return "this looks like a time since 1970: " OR_ADD_A_UNIT;
+    if (is_date(field, number, text, end))
+        return "this looks like a date or time of day: " OR_ADD_A_UNIT;
+    if (stray_unit(text, end))
+        return "ambiguous unit: join ns, us, ms, s, m, h or d to the number, as in 10ms or 14d";
+    return NULL;
 }
 
 static struct parsed parse_fields(const char *field, const char *end)
@@ -133,7 +204,7 @@ static struct parsed parse_fields(const char *field, const char *end)
     if (memchr(field, '\033', (size_t)(field_end - field)))
         return bad("terminal colour code by the delay: save the schedule as plain text");
     /* Left to itself, strtold would also take "nan", "inf", hexadecimal and the next line. */
-    size_t decimal = strspn(field, "0123456789.eE+-");
+    size_t decimal = strspn(field, DIGITS ".eE+-");
     char *suffix = NULL;
     long double number = decimal > 0 ? strtold(field, &suffix) : 0;
     if (decimal == 0 || suffix == field || suffix > field + decimal)
@@ -142,21 +213,25 @@ static struct parsed parse_fields(const char *field, const char *end)
         return bad("delay is negative");
     if (*suffix == ',')
         return bad("comma in the delay: write 0.5 or 1000, then a space and the text");
-    int64_t unit = suffix == field_end ? DELAYQ_SEC(1) : unit_named(suffix, field_end);
-    if (unit == 0)
-        return bad("unknown unit: use ns, us, ms, s, m, h or d, then a space and the text");
-    if (suffix == field_end && starts_with_stray_unit(text, end))
-        return bad("ambiguous unit: join one to the number, as in 10ms, 5m or 2s");
-    long double delay = roundl(number * (long double)unit);
+    int64_t scale = DELAYQ_SEC(1);
+    if (suffix == field_end) {
+        const char *doubt = doubt_about(field, number, text, end);
+        if (doubt)
+            return bad(doubt);
+    } else {
+        const struct unit *unit = unit_named(suffix, field_end);
+        if (!unit || !is_word(suffix, field_end, unit->symbol))
+            return bad(
+                "unknown unit: use one of ns, us, ms, s, m, h or d, then a space and the text");
+        if (has_second_part(unit, text, end))
+            return bad("delay in two units: use one, as in 90m, or plain seconds if the second "
+                       "part is text");
+        scale = unit->nanoseconds;
+    }
+    long double delay = roundl(number * (long double)scale);
     if (delay >= (long double)DELAYQ_NEVER)
-        return bad(suffix == field_end ? TOO_FAR ": if it is a time since 1970, " SEE_EXAMPLES
-                                       : TOO_FAR);
-    struct parsed parsed = {.text = text, .length = (size_t)(end - text), .delay = (int64_t)delay};
-    if (unit <= DELAYQ_SEC(1) && parsed.delay >= LEAST_TIMESTAMP)
-        parsed.warning = "a delay of over 31 years looks like seconds since 1970: " SEE_EXAMPLES;
-    else if (suffix == field_end && may_be_date(field, field_end, end))
-        parsed.warning = "this looks like a date or time of day, but is read as seconds to wait";
-    return parsed;
+        return bad("delay is longer than 292 years");
+    return (struct parsed){.text = text, .length = (size_t)(end - text), .delay = (int64_t)delay};
 }
 
 struct parsed parse_line(const char *line, size_t length)

@@ -11,9 +11,8 @@
 #define LINE_TOO_LONG "line is longer than 1 MiB"
 
 struct parsed {
-    const char *error;   /* Why the line is bad, or NULL. */
-    const char *warning; /* Why a good line may not mean what its writer thinks, or NULL. */
-    const char *text;    /* Within the line. NULL if it is bad, blank or a comment. */
+    const char *error; /* Why the line is bad, or NULL. */
+    const char *text;  /* Within the line. NULL if it is bad, blank or a comment. */
     size_t length;
     int64_t delay; /* Nanoseconds. */
 };

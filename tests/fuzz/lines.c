@@ -1,5 +1,4 @@
-/* libFuzzer target: delaycat's line parser stays in its line, and dressing a line changes nothing.
- */
+/* libFuzzer target: delaycat's parser stays in its line, and dressing a line changes nothing. */
 #include "delaycat/parse.h"
 
 #include <stdbool.h>

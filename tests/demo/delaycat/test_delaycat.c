@@ -126,18 +126,62 @@ TEST(the_man_pages_example_replays_a_log_of_dates)
         "2026-12-25T23:59:59.9Z a\n2026-12-26T00:00:00Z b\n2026-12-26T00:00:00.1Z c\n");
 }
 
-TEST(a_log_of_seconds_since_1970_gets_one_warning_and_is_still_printed)
+TEST(a_log_of_seconds_since_1970_is_refused_rather_than_waited_for)
 {
-    SAVE("0 a\n1798192801 c\n1798192800 b\n");
-    struct outcome outcome = run("--speed 1e12 " SCHEDULE);
-    assert_string_equal(outcome.out, "a\nb\nc\n");
-    assert_contains(outcome.err, SCHEDULE ":2: warning: a delay of over 31 years");
-    assert_string_equal(strchr(outcome.err, '\n'), "\n");
-    assert_ok(outcome.status);
+    SAVE("0 a\n1798192800.25 GET /\n");
+    struct outcome outcome = run(SCHEDULE);
+    assert_string_equal(outcome.out, "a\n");
+    assert_contains(outcome.err, SCHEDULE ":2: this looks like a time since 1970");
+    assert_equal(outcome.status, 1);
+}
+
+TEST_ALL_BACKENDS(a_signal_that_starts_ignored_stays_ignored)
+{
+    const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    if (variant == DELAYQ_BACKEND_URING)
+        require_backend();
+    for (int i = 0; i < COUNT_OF(numbers); i++) {
+        signal(numbers[i], SIG_IGN);
+        struct process process = start("");
+        signal(numbers[i], SIG_DFL);
+        type(&process, "0 now\n100ms later\n");
+        assert_string_equal(read_line(process.out), "now");
+        assert_ok(kill(process.pid, numbers[i]));
+        struct outcome outcome = process_finish(&process);
+        assert_string_equal(outcome.out, "later\n");
+        assert_string_equal(outcome.err, "");
+        assert_ok(outcome.status);
+    }
+}
+
+TEST_ALL_BACKENDS(a_closed_stream_fails_only_a_run_that_needs_it)
+{
+    const struct {
+        const char *arguments;
+        const char *out;
+        const char *message;
+        int status;
+    } cases[] = {
+        {"<&-", "", "stdin: Bad file descriptor", 1},
+        {SCHEDULE " <&-", "1234567\n", "", 0},
+        {"<" SCHEDULE " >&-", "", "write error: Bad file descriptor", 1},
+        {"--stats <" SCHEDULE " 2>&-", "1234567\n", "", 0},
+        {"--stats " SCHEDULE " <&- >&- 2>&-", "", "", 1},
+    };
+    /* Eight bytes, which an eventfd would accept. */
+    SAVE("0 1234567\n");
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        struct outcome outcome = run(cases[i].arguments);
+        assert_string_equal(outcome.out, cases[i].out);
+        assert_contains(outcome.err, cases[i].message);
+        assert_equal(outcome.status, cases[i].status);
+    }
 }
 
 TEST_ALL_BACKENDS(ctrl_c_says_how_many_lines_were_pending)
 {
+    /* This program may itself have been started in the background. */
+    signal(SIGINT, SIG_DFL);
     struct process process = start("");
     type(&process, "1h a\n106751.99d b\n0 now\n");
     assert_string_equal(read_line(process.out), "now");

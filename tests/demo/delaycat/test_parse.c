@@ -23,6 +23,15 @@ static void assert_parses(const char *line, int64_t delay, const char *text)
     assert_memory_equal(parsed.text, text, parsed.length);
 }
 
+static void assert_refused(const char *const *lines, int count, const char *cause)
+{
+    for (int i = 0; i < count; i++) {
+        const char *error = parse(lines[i]).error;
+        if (!error || !strstr(error, cause))
+            fail_msg("%s: %s", lines[i], error ? error : "accepted");
+    }
+}
+
 TEST(every_spelling_of_a_delay_is_the_same_deadline)
 {
     const char *lines[] = {"0.01 x",
@@ -52,7 +61,7 @@ TEST(decimal_seconds_are_exact_to_the_nanosecond)
         uint32_t seconds = random_below(&seed, UINT32_C(1) << i % 32);
         uint32_t fraction = random_below(&seed, 1000000000);
         char line[64];
-        snprintf(line, sizeof(line), "%" PRIu32 ".%09" PRIu32 " x", seconds, fraction);
+        snprintf(line, sizeof(line), "%" PRIu32 ".%09" PRIu32 "s x", seconds, fraction);
         int64_t exact = DELAYQ_SEC(seconds) + fraction;
         /* On 32-bit ARM a long double is only a double. */
         int64_t allowed = LDBL_MANT_DIG < 64 ? exact >> 50 : 0;
@@ -86,7 +95,7 @@ TEST(a_bad_line_names_its_cause)
         {"delay text", "expected"}, {"nan x", "expected"},    {"-inf x", "expected"},
         {"0x10 x", "expected"},     {". x", "expected"},      {"\v", "expected"},
         {"10min x", "unit"},        {"1.2.3 x", "unit"},      {"1m30s x", "unit"},
-        {"-1 x", "negative"},       {"106752d x", "292"},     {"1e99999 x", "292"},
+        {"-1 x", "negative"},       {"106752d x", "292"},     {"1e99999s x", "292"},
         {"\377\3761", "UTF-16"},    {"\376\377", "UTF-16"},   {"1\302\240x", "no-break"},
         {"\033[1m1 x", "colour"},   {"5 min x", "ambiguous"}, {"2 Hours x", "ambiguous"},
     };
@@ -126,41 +135,81 @@ TEST(a_date_or_time_of_day_is_called_one)
         "5pm x",
         "10.30AM x",
     };
-    for (int i = 0; i < COUNT_OF(lines); i++) {
-        const char *error = parse(lines[i]).error;
-        if (!error || !strstr(error, "date or time of day"))
-            fail_msg("%s: %s", lines[i], error ? error : "accepted");
-    }
+    assert_refused(lines, COUNT_OF(lines), "date or time of day");
 }
 
-TEST(a_delay_that_may_be_a_time_is_kept_with_a_warning)
+TEST(a_time_since_1970_is_refused_unless_it_has_a_unit)
+{
+    const char *lines[] = {"1798192800.25 GET /", "1798192800",      "804571201 x",
+                           "1798192800250 x",     "1.7981928E+09 x", "1798192800250000000 x"};
+    assert_refused(lines, COUNT_OF(lines), "since 1970");
+    assert_parses("1798192800s x", DELAYQ_SEC(1798192800), "x");
+    assert_parses("1798192800000ms x", DELAYQ_SEC(1798192800), "x");
+}
+
+TEST(a_date_or_time_of_day_that_starts_with_a_number_is_refused)
+{
+    const char *lines[] = {
+        "20261225 x",       "19991231 x",     "25122026 x",    "12252026 x",   "20261225 103000 x",
+        "20261225.1030 x",  "202612251030 x", "25 Dec 2026 x", "25 dec 26 x",  "25 Dec x",
+        "5 December, 2026", "25. Dec. 2026",  "25th Dec x",    "1st May x",    "25\tDEC\t10:00 x",
+        "2026 Dec 25 x",    "1999 dec 31 x",  "2026 12 25 x",  "25 12 2026 x", "12 25 2026 x",
+        "25. 12. 2026 x",   "2026-Dec-25 x",  "5 pm x",        "11 AM",        "5.30 p.m. x",
+        "530 pm x",         "5 am: x",        "5 o'clock x",   "1730 UTC x",
+    };
+    assert_refused(lines, COUNT_OF(lines), "date or time of day");
+}
+
+TEST(a_unit_apart_from_its_number_is_refused)
+{
+    const char *lines[] = {"2 weeks x",     "1 Month x",    "3 yrs x",   "1 millisecond x",
+                           "5 min. x",      "5 hours, x",   "5 minutes", "10 ms\r",
+                           "5 \316\274s x", "5 \302\265s x"};
+    assert_refused(lines, COUNT_OF(lines), "ambiguous unit");
+}
+
+TEST(a_delay_in_two_units_is_refused)
+{
+    const char *lines[] = {"1h 30m tea", "1h 30m",          "1m 30.5s\r",  "1d\t2H x",
+                           "1h 30min x", "1h 30 minutes x", "1h 30m15s x", "1s 500ms, x"};
+    assert_refused(lines, COUNT_OF(lines), "two units");
+}
+
+TEST(text_that_only_resembles_a_date_or_a_unit_is_text)
 {
     const char *cases[][2] = {
-        {"1798192800 x", "1970"},
-        {"1798192800.25s x", "1970"},
-        {"1798192800250ms x", "1970"},
-        {"1e9", "1970"},
-        {"25 Dec 2026 x", "date"},
-        {"20261225 x", "date"},
-        {"5 pm x", "date"},
-        {"11 AM", "date"},
+        {"1", "500 Internal error"},
+        {"1s", "500 Internal error"},
+        {"2s", "2.0 s  pour"},
+        {"500ms", "0.5 s  boil"},
+        {"1", "30m tea"},
+        {"1h", "30 monkeys"},
+        {"1s", "3d printer"},
+        {"5", "amber"},
+        {"5s", "pm x"},
+        {"0", "am I late"},
+        {"25s", "Dec 2026"},
+        {"1", "may be late"},
+        {"2", "Decode 5"},
+        {"1.5", "Dec 25 10:00:00 x"},
+        {"45", "Dec x"},
+        {"20269999", "x"},
+        {"31536000", "x"},
+        {"20261225s", "x"},
+        {"2026", "1 2"},
+        {"2000", "15 x"},
+        {"10", "12 20261"},
+        {"1", "10:30 x"},
+        {"1", "2026-12-25 x"},
+        {"1", "d: x"},
+        {"1", "min.txt x"},
+        {"2", "weekly report"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        struct parsed parsed = parse(cases[i][0]);
-        assert_non_null(parsed.text);
-        assert_non_null(parsed.warning);
-        assert_non_null(strstr(parsed.warning, cases[i][1]));
-    }
-    assert_non_null(strstr(parse("1798192800250 x").error, "1970"));
-}
-
-TEST(an_ordinary_delay_gets_no_warning)
-{
-    const char *lines[] = {"999999999 x", "1798192800ns x", "20000d x",   "5 amber",
-                           "5s pm x",     "25 Dec x",       "20269999 x", "2026 1 2",
-                           "1 10:30 x",   "1 2026-12-25 x"};
-    for (int i = 0; i < COUNT_OF(lines); i++) {
-        assert_non_null(parse(lines[i]).text);
-        assert_null(parse(lines[i]).warning);
+        char line[64];
+        snprintf(line, sizeof(line), "%s %s", cases[i][0], cases[i][1]);
+        if (parse(line).error)
+            fail_msg("%s: %s", line, parse(line).error);
+        assert_parses(line, parse(cases[i][0]).delay, cases[i][1]);
     }
 }
