@@ -26,7 +26,7 @@ ALWAYS_INLINE void dq_deliver(delayq *queue, uint32_t slot, int64_t now, struct 
     dq_note_old_deadline(queue, item->deadline);
     dq_store_expect_run(&queue->store);
     if (RARELY(dq_holds_items(queue)))
-        dq_store_hold(&queue->store, slot);
+        dq_store_hold(&queue->store, slot, now);
     else
         dq_store_remove(&queue->store, slot);
 }

@@ -2,6 +2,7 @@
 #include "../platform.h"
 
 #include "call.h"
+#include "seed.h"
 
 #include <stdlib.h>
 
@@ -31,7 +32,8 @@ int delayq_create(delayq **queue, const struct delayq_options *options)
         .flags = (uint8_t)options->flags,
         .slack = options->slack,
         .spin = options->spin,
-        .store = dq_store(options->capacity ? (uint32_t)options->capacity : CAPACITY_LIMIT),
+        .store = dq_store(options->capacity ? (uint32_t)options->capacity : CAPACITY_LIMIT,
+                          dq_id_seed(made), options->flags & DELAYQ_HOLD),
         .clock = clock,
         .timer = dq_timer(),
     };

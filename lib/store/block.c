@@ -11,26 +11,20 @@
 /* Linux aligns a mapping of whole page tables, and then mremap moves tables and not pages. */
 #define PAGE_TABLE_SPAN ((size_t)2 << 20)
 
-static bool is_mapped(size_t size)
-{
-    return size >= SMALLEST_MAPPING;
-}
-
-static size_t round_up(size_t size, size_t unit)
-{
-    return (size + unit - 1) / unit * unit;
-}
+#ifndef MADV_DONTNEED_LOCKED
+#define MADV_DONTNEED_LOCKED 24
+#endif
 
 static size_t usual_size(size_t size)
 {
-    if (!is_mapped(size))
+    if (!dq_block_is_mapped(size))
         return size;
-    return round_up(size, size > PAGE_TABLE_SPAN ? PAGE_TABLE_SPAN : (size_t)getpagesize());
+    return dq_align_up(size, size > PAGE_TABLE_SPAN ? PAGE_TABLE_SPAN : (size_t)getpagesize());
 }
 
 static void release(struct block *block)
 {
-    if (is_mapped(block->size))
+    if (dq_block_is_mapped(block->size))
         munmap(block->base, block->size);
     else
         free(block->base);
@@ -40,7 +34,7 @@ static void release(struct block *block)
 static void *allocate(size_t size)
 {
     void *base;
-    if (!is_mapped(size))
+    if (!dq_block_is_mapped(size))
         return posix_memalign(&base, CACHE_LINE, size) == 0 ? memset(base, 0, size) : NULL;
     base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (base == MAP_FAILED)
@@ -53,7 +47,7 @@ static void *allocate(size_t size)
 static bool resize(struct block *block, size_t size)
 {
     void *base;
-    if (is_mapped(block->size) && is_mapped(size)) {
+    if (dq_block_is_mapped(block->size) && dq_block_is_mapped(size)) {
         base = mremap(block->base, block->size, size, MREMAP_MAYMOVE);
         if (base == MAP_FAILED)
             return false;
@@ -75,8 +69,9 @@ bool dq_block_grow(struct block *block, uint64_t size)
         return true;
     if (size > PTRDIFF_MAX)
         return false;
-    size_t half_more = block->size + block->size / 2;
-    return resize(block, usual_size(size > half_more ? (size_t)size : half_more));
+    /* A longer step could pass `ulimit -v`, and under mlockall the kernel fills it at once. */
+    size_t step = block->size / 2 < PAGE_TABLE_SPAN ? block->size / 2 : PAGE_TABLE_SPAN;
+    return resize(block, usual_size(size > block->size + step ? (size_t)size : block->size + step));
 }
 
 void dq_block_shrink(struct block *block, size_t size)
@@ -90,17 +85,19 @@ void dq_block_shrink(struct block *block, size_t size)
     dq_block_discard(block, size, block->size);
 }
 
-size_t dq_block_discard(struct block *block, size_t from, size_t to)
+void dq_block_discard(struct block *block, size_t from, size_t to)
 {
     size_t page = (size_t)getpagesize();
-    from = round_up(from, page);
+    from = dq_align_up(from, page);
     to = to / page * page;
-    if (!is_mapped(block->size) || from >= to)
-        return 0;
-    return madvise((char *)block->base + from, to - from, MADV_DONTNEED) == 0 ? to - from : 0;
+    if (!dq_block_is_mapped(block->size) || from >= to)
+        return;
+    /* Locked pages refuse the first advice, and Linux before 5.18 does not know the second. */
+    if (madvise((char *)block->base + from, to - from, MADV_DONTNEED) < 0)
+        madvise((char *)block->base + from, to - from, MADV_DONTNEED_LOCKED);
 }
 
 size_t dq_block_bytes(const struct block *block, size_t used)
 {
-    return is_mapped(block->size) ? round_up(used, (size_t)getpagesize()) : block->size;
+    return dq_block_is_mapped(block->size) ? dq_align_up(used, (size_t)getpagesize()) : block->size;
 }

@@ -7,8 +7,7 @@
 #include <stdint.h>
 
 #define CACHE_LINE 64
-/* A process may have only about 65,000 mappings. From 128 KiB, glibc's malloc would make one too.
- */
+/* A process may have only about 65,000 mappings. From 128 KiB, malloc would make one too. */
 #define SMALLEST_MAPPING ((size_t)120 << 10)
 
 /* All zero when it is empty. */
@@ -17,13 +16,23 @@ struct block {
     size_t size;
 };
 
-/* Makes it at least `size` bytes, by growing it at least by half. Returns false if it cannot. */
+static inline size_t dq_align_up(size_t size, size_t unit)
+{
+    return (size + unit - 1) / unit * unit;
+}
+
+static inline bool dq_block_is_mapped(size_t size)
+{
+    return size >= SMALLEST_MAPPING;
+}
+
+/* Makes it at least `size` bytes, with some to spare. Returns false if it cannot. */
 bool dq_block_grow(struct block *block, uint64_t size);
 /* Frees what lies beyond `size`, or else keeps it. Size 0 cannot fail. */
 void dq_block_shrink(struct block *block, size_t size);
 
-/* Gives back the whole pages between two offsets, which become zeros. Returns how many bytes. */
-size_t dq_block_discard(struct block *block, size_t from, size_t to);
+/* Gives back the whole pages between two offsets. They may become zeros. */
+void dq_block_discard(struct block *block, size_t from, size_t to);
 
 /* The memory that it takes up, if only the first `used` bytes have been touched. */
 size_t dq_block_bytes(const struct block *block, size_t used);

@@ -11,20 +11,20 @@ static struct node *nodes_of(const struct heap *heap, uint32_t level)
     return dq_heap_level(heap, level)->base;
 }
 
-static uint64_t rank_of(const struct slot *slots, struct node node)
+static uint64_t sequence_of(const struct slot *slots, struct node node)
 {
-    return node.place == 0 ? 0 : slots[node.place - 1].rank;
+    return node.place == 0 ? UINT64_MAX : slots[node.place - 1].sequence;
 }
 
 ALWAYS_INLINE struct node earlier(const struct slot *slots, struct node a, struct node b)
 {
-    if (RARELY(a.urgency == b.urgency))
-        return (struct node){a.urgency, rank_of(slots, a) > rank_of(slots, b) ? a.place : b.place,
-                             0};
+    if (RARELY(a.key == b.key))
+        return (struct node){a.key,
+                             sequence_of(slots, a) < sequence_of(slots, b) ? a.place : b.place, 0};
     /* Which is earlier cannot be predicted, so choose without a branch. */
-    uint32_t a_wins = -(uint32_t)(a.urgency > b.urgency);
-    return (struct node){a.urgency > b.urgency ? a.urgency : b.urgency,
-                         (a.place & a_wins) | (b.place & ~a_wins), 0};
+    uint32_t a_wins = -(uint32_t)(a.key > b.key);
+    return (struct node){a.key > b.key ? a.key : b.key, (a.place & a_wins) | (b.place & ~a_wins),
+                         0};
 }
 
 ALWAYS_INLINE uint64_t higher(uint64_t a, uint64_t b)
@@ -32,7 +32,7 @@ ALWAYS_INLINE uint64_t higher(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
-/* Where no item has a deadline, a slot's urgency does not say whether it is pending. */
+/* Where no item has a deadline, a slot's key does not say whether it is pending. */
 static uint32_t first_of_never(const struct slot *slots, uint32_t first)
 {
     struct node winner = {0};
@@ -42,15 +42,17 @@ static uint32_t first_of_never(const struct slot *slots, uint32_t first)
     return winner.place;
 }
 
-/* A rank's top four bits are the same for 2^60 changes, so the index can ride below it. */
-static uint32_t break_tie(const struct slot *slots, uint32_t first, uint64_t urgency)
+/* A sequence's top four bits are 0 for 2^60 changes, so the index can ride below it. */
+static uint32_t break_tie(const struct slot *slots, uint32_t first, uint64_t key)
 {
     const struct slot *members = &slots[first];
-    uint64_t best = 0;
+    uint64_t best = UINT64_MAX;
 #pragma GCC unroll 16
-    for (size_t i = 0; i < GROUP_SIZE; i++)
-        best = higher(best, (members[i].rank * GROUP_SIZE + i) &
-                                -(uint64_t)(members[i].urgency == urgency));
+    for (size_t i = 0; i < GROUP_SIZE; i++) {
+        uint64_t entry =
+            (members[i].sequence * GROUP_SIZE + i) | -(uint64_t)(members[i].key != key);
+        best = entry < best ? entry : best;
+    }
     return first + (uint32_t)(best % GROUP_SIZE) + 1;
 }
 
@@ -68,19 +70,16 @@ ALWAYS_INLINE struct node scan(const struct slot *slots, uint32_t group)
 #pragma GCC unroll 4
     for (size_t i = 0; i < 4; i++) {
         const struct slot *four = slots + first + 4 * i;
-        best[i] = higher(higher(four[0].urgency, four[1].urgency),
-                         higher(four[2].urgency, four[3].urgency));
+        best[i] = higher(higher(four[0].key, four[1].key), higher(four[2].key, four[3].key));
     }
-    uint64_t urgency = higher(higher(best[0], best[1]), higher(best[2], best[3]));
-    uint32_t quarters = match(urgency, best[0], best[1], best[2], best[3]);
+    uint64_t key = higher(higher(best[0], best[1]), higher(best[2], best[3]));
+    uint32_t quarters = match(key, best[0], best[1], best[2], best[3]);
     uint32_t quarter = first + 4 * (uint32_t)__builtin_ctz(quarters);
     const struct slot *four = &slots[quarter];
-    uint32_t tied =
-        match(urgency, four[0].urgency, four[1].urgency, four[2].urgency, four[3].urgency);
+    uint32_t tied = match(key, four[0].key, four[1].key, four[2].key, four[3].key);
     if (((quarters & (quarters - 1)) | (tied & (tied - 1))) == 0)
-        return (struct node){urgency, quarter + (uint32_t)__builtin_ctz(tied) + 1, 0};
-    return (struct node){
-        urgency, urgency ? break_tie(slots, first, urgency) : first_of_never(slots, first), 0};
+        return (struct node){key, quarter + (uint32_t)__builtin_ctz(tied) + 1, 0};
+    return (struct node){key, key ? break_tie(slots, first, key) : first_of_never(slots, first), 0};
 }
 
 ALWAYS_INLINE void prefetch_group(const struct slot *slots, uint32_t group)
@@ -151,10 +150,10 @@ void dq_heap_mark(struct heap *heap, const struct slot *slots, uint32_t slot)
 {
     uint32_t group = slot / GROUP_SIZE;
     struct node *leaf = &heap->leaves[group];
-    if (leaf->urgency == DIRTY_URGENCY && leaf->place == 0)
+    if (leaf->key == DIRTY_KEY && leaf->place == 0)
         return;
     prefetch_group(slots, group);
-    *leaf = (struct node){DIRTY_URGENCY, 0, heap->first_dirty};
+    *leaf = (struct node){DIRTY_KEY, 0, heap->first_dirty};
     heap->first_dirty = group;
     if (++heap->dirty_count == DIRTY_LIMIT)
         dq_heap_repair(heap, slots);
@@ -177,7 +176,7 @@ static struct node climb(struct heap *heap, const struct slot *slots, uint32_t g
     const struct block *level = heap->levels.base;
     for (uint32_t left = heap->height; left > 0; left--, level++, group /= 2) {
         struct node *nodes = level->base;
-        nodes[group].urgency = winner.urgency;
+        nodes[group].key = winner.key;
         nodes[group].place = winner.place;
         winner = earlier(slots, winner, nodes[group ^ 1]);
     }
@@ -209,10 +208,10 @@ uint64_t dq_heap_find_second(struct heap *heap, const struct slot *slots)
 {
     uint32_t head = dq_heap_find_first(heap, slots).place - 1;
     uint32_t group = head / GROUP_SIZE;
-    uint64_t second = earliest_outside(heap, slots, group).urgency;
+    uint64_t second = earliest_outside(heap, slots, group).key;
     for (uint32_t slot = group * GROUP_SIZE; slot < (group + 1) * GROUP_SIZE; slot++)
-        if (slot != head && slots[slot].urgency > second)
-            second = slots[slot].urgency;
+        if (slot != head && slots[slot].key > second)
+            second = slots[slot].key;
     return second;
 }
 

@@ -15,13 +15,13 @@
 
 /* Its first two fields are zero where there is no item, so fresh pages are an empty tree. */
 struct node {
-    uint64_t urgency;
+    uint64_t key;
     uint32_t place;      /* The slot plus 1. */
     uint32_t next_dirty; /* In a dirty leaf. */
 };
 
 /* No change seems to move or beat this, so a dirty group is not marked again. */
-#define DIRTY_URGENCY UINT64_MAX
+#define DIRTY_KEY UINT64_MAX
 
 struct heap {
     /*
@@ -56,11 +56,11 @@ static inline bool dq_heap_is_winner(const struct heap *heap, uint32_t slot)
 
 /*
  * Whether an item that has just been set may be its group's winner. It loses a tie, unless both
- * urgencies are 0 and the group is empty: so 0 wraps round, and always may.
+ * keys are 0 and the group is empty: so 0 wraps round, and always may.
  */
-static inline bool dq_heap_may_win(const struct heap *heap, uint32_t slot, uint64_t urgency)
+static inline bool dq_heap_may_win(const struct heap *heap, uint32_t slot, uint64_t key)
 {
-    return urgency - 1 >= heap->leaves[slot / GROUP_SIZE].urgency;
+    return key - 1 >= heap->leaves[slot / GROUP_SIZE].key;
 }
 
 /* Call it after writing a slot that was the winner, or may win now. */
@@ -68,11 +68,10 @@ void dq_heap_mark(struct heap *heap, const struct slot *slots, uint32_t slot);
 void dq_heap_repair(struct heap *heap, const struct slot *slots);
 
 struct node dq_heap_find_first(struct heap *heap, const struct slot *slots);
-/* The urgency that would come first without the earliest item, which must exist. */
+/* The key that would come first without the earliest item, which must exist. */
 uint64_t dq_heap_find_second(struct heap *heap, const struct slot *slots);
 
-/* Call it once the levels' blocks have been resized. Groups that it drops must be clean and empty.
- */
+/* Call it after resizing the levels. Groups that it drops must be clean and empty. */
 void dq_heap_set_height(struct heap *heap, uint32_t height);
 
 #endif

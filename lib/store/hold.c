@@ -1,15 +1,14 @@
-/* Held items. A held slot looks free to the tree and used to the bitmap, and needs no extra room.
- */
+/* Held items. A held slot looks free to the tree, and stays in use. */
 #include "../platform.h"
 
 #include "store.h"
 
 int dq_store_state(const struct store *store, delayq_id id)
 {
-    if (dq_slot_of(id) >= store->opened || !(id & ID_NONZERO))
+    if (dq_slot_of(id) >= store->arrays.opened || !(id & ID_NONZERO))
         return -ENOENT;
     uint64_t state = dq_store_slots(store)[dq_slot_of(id)].id ^ id;
-    return state <= DELAYQ_HELD_CANCELLED ? (int)state : -ENOENT;
+    return state <= HELD_CLEARED ? (int)state : -ENOENT;
 }
 
 bool dq_store_is_held(const struct store *store, uint32_t slot)
@@ -24,29 +23,55 @@ struct delayq_item dq_store_held_item(const struct store *store, uint32_t slot)
                                 slots[slot].next_deadline};
 }
 
-void dq_store_hold(struct store *store, uint32_t slot)
+uint32_t dq_store_next_held(const struct store *store, uint32_t slot)
 {
+    if (store->held == 0)
+        return NO_SLOT;
+    slot = dq_bitmap_next(&dq_holds(&store->arrays)->slots, slot, store->arrays.opened);
+    return slot < store->arrays.opened ? slot : NO_SLOT;
+}
+
+int64_t dq_store_delivery_time(const struct store *store, uint32_t slot)
+{
+    return ((const int64_t *)dq_holds(&store->arrays)->times.base)[slot];
+}
+
+int64_t dq_store_earliest_delivery(const struct store *store)
+{
+    int64_t earliest = DELAYQ_NEVER;
+    for (uint32_t slot = 0; (slot = dq_store_next_held(store, slot)) != NO_SLOT; slot++)
+        if (dq_store_delivery_time(store, slot) < earliest)
+            earliest = dq_store_delivery_time(store, slot);
+    return earliest;
+}
+
+void dq_store_hold(struct store *store, uint32_t slot, int64_t now)
+{
+    struct holds *holds = dq_holds(&store->arrays);
+    ((int64_t *)holds->times.base)[slot] = now;
+    dq_bitmap_flip(&holds->slots, slot / WORD_BITS, UINT64_C(1) << slot % WORD_BITS);
     struct slot *held = &dq_store_slots(store)[slot];
-    held->urgency = 0;
+    held->key = 0;
     held->next_deadline = DELAYQ_NEVER;
     held->id ^= DELAYQ_HELD;
     store->held++;
     dq_store_mark_if_winner(store, slot);
 }
 
-void dq_store_change_hold(struct store *store, uint32_t slot, enum delayq_state state,
-                          int64_t next_deadline)
+void dq_store_change_hold(struct store *store, uint32_t slot, int state, int64_t next_deadline)
 {
     struct slot *slots = dq_store_slots(store);
     store->returning -= slots[slot].next_deadline != DELAYQ_NEVER;
     store->returning += next_deadline != DELAYQ_NEVER;
     slots[slot].next_deadline = next_deadline;
-    slots[slot].id ^= dq_slot_state(slots, slot) ^ state;
+    slots[slot].id ^= dq_slot_state(slots, slot) ^ (uint32_t)state;
 }
 
 static void end_hold(struct store *store, uint32_t slot)
 {
     dq_store_change_hold(store, slot, DELAYQ_PENDING, DELAYQ_NEVER);
+    dq_bitmap_flip(&dq_holds(&store->arrays)->slots, slot / WORD_BITS,
+                   UINT64_C(1) << slot % WORD_BITS);
     store->held--;
 }
 
@@ -54,7 +79,7 @@ void dq_store_requeue(struct store *store, uint32_t slot)
 {
     int64_t deadline = dq_store_slots(store)[slot].next_deadline;
     end_hold(store, slot);
-    store->requeued++;
+    store->other_entries++;
     dq_store_move(store, slot, deadline);
 }
 

@@ -3,33 +3,58 @@
 
 #include "store.h"
 
-#include "memory.h"
-
-struct store dq_store(uint32_t capacity)
+struct store dq_store(uint32_t capacity, uint64_t seed, bool holds)
 {
-    return (struct store){
-        .capacity = capacity, .head_slot = NO_SLOT, .heap.streak_group = NO_GROUP};
+    return (struct store){.capacity = capacity,
+                          .id_count = seed,
+                          .other_entries = -seed,
+                          .head_slot = NO_SLOT,
+                          .reclaim.kept = ALWAYS_KEPT,
+                          .arrays = {.heap.streak_group = NO_GROUP, .has_holds = holds}};
 }
 
-static void give_up_spares(struct store *store)
+void dq_store_release(struct store *store)
+{
+    dq_arrays_release(&store->arrays);
+}
+
+int dq_store_reserve(struct store *store, size_t count)
+{
+    if (count > store->capacity)
+        return -ENOSPC;
+    if (!dq_arrays_provide(&store->arrays, (uint32_t)count))
+        return -ENOMEM;
+    dq_reclaim_reserve(&store->reclaim, &store->arrays, (uint32_t)count);
+    return 0;
+}
+
+ALWAYS_INLINE void free_slots(struct store *store, uint32_t word, uint64_t bits)
+{
+    if (dq_bitmap_flip(&store->arrays.used, word, bits) == 0)
+        dq_reclaim_after_free(&store->reclaim, &store->arrays, word * WORD_BITS);
+}
+
+void dq_store_trim(struct store *store)
 {
     if (store->spares != 0)
-        dq_usage_free(&store->usage, store->spare_word, store->spares);
+        dq_bitmap_flip(&store->arrays.used, store->spare_word, store->spares);
     store->spares = 0;
+    dq_reclaim_all(&store->reclaim, &store->arrays);
 }
 
-/* The spares are in another word. The lower of the two is kept for the next adds. */
+/* It takes the place of the spares only if there are some, and it is lower. */
 void dq_store_free_distant_slot(struct store *store, uint32_t slot)
 {
-    uint64_t bit = UINT64_C(1) << slot % WORD_BITS;
-    if (slot / WORD_BITS > store->spare_word) {
-        dq_usage_free(&store->usage, slot / WORD_BITS, bit);
-    } else {
-        give_up_spares(store);
-        store->spare_word = slot / WORD_BITS;
-        store->spares = bit;
-    }
+    uint32_t word = slot / WORD_BITS;
+    uint64_t bits = UINT64_C(1) << slot % WORD_BITS;
     dq_store_mark_if_winner(store, slot);
+    if (word > store->spare_word || store->spares == 0) {
+        free_slots(store, word, bits);
+        return;
+    }
+    free_slots(store, store->spare_word, store->spares);
+    store->spare_word = word;
+    store->spares = bits;
 }
 
 /*
@@ -38,70 +63,58 @@ void dq_store_free_distant_slot(struct store *store, uint32_t slot)
  */
 int dq_store_find_free_slot(struct store *store)
 {
+    struct arrays *arrays = &store->arrays;
     if (store->count == store->capacity)
         return -ENOSPC;
-    if (store->count == store->opened && dq_memory_open_group(store) < 0)
+    uint32_t word = dq_bitmap_first_not_full(&arrays->used, arrays->opened);
+    dq_reclaim_before_use(&store->reclaim, arrays, word * WORD_BITS);
+    if (store->count == arrays->opened && !dq_arrays_open_group(arrays))
         return -ENOMEM;
-    uint32_t word = dq_usage_first_open(&store->usage, dq_words_for(store->opened));
-    uint32_t end = store->opened < store->capacity ? store->opened : store->capacity;
+    uint32_t end = arrays->opened < store->capacity ? arrays->opened : store->capacity;
     uint32_t usable = end - word * WORD_BITS;
     uint64_t bits = usable < WORD_BITS ? (UINT64_C(1) << usable) - 1 : UINT64_MAX;
     store->spare_word = word;
-    store->spares = bits & ~dq_usage_word(&store->usage, word);
-    dq_usage_set_word(&store->usage, word, bits);
-    if (store->spares == bits)
-        dq_memory_fill_hole(store, word);
+    store->spares = bits & ~dq_bitmap_word(&arrays->used, word);
+    dq_bitmap_flip(&arrays->used, word, store->spares);
     return 0;
-}
-
-void dq_store_trim(struct store *store)
-{
-    give_up_spares(store);
-    dq_memory_trim(store);
 }
 
 uint32_t dq_store_next(const struct store *store, uint32_t slot)
 {
-    uint32_t words = dq_words_for(store->opened);
-    while (slot < store->opened) {
-        uint64_t ahead = dq_usage_word(&store->usage, slot / WORD_BITS) >> slot % WORD_BITS;
-        if (ahead == 0) {
-            slot = dq_usage_next_used(&store->usage, slot / WORD_BITS + 1, words) * WORD_BITS;
-            continue;
-        }
-        slot += (uint32_t)__builtin_ctzll(ahead);
+    uint32_t end = store->arrays.opened;
+    for (; (slot = dq_bitmap_next(&store->arrays.used, slot, end)) < end; slot++)
         if (dq_store_slots(store)[slot].id != 0) /* Else it is a spare. */
             return slot;
-        slot++;
-    }
     return NO_SLOT;
 }
 
 struct head dq_store_ask_tree_for_head(struct store *store)
 {
-    struct node first = dq_heap_find_first(&store->heap, dq_store_slots(store));
+    if (RARELY(store->reclaim.searches_to_review-- == 0))
+        dq_reclaim_review(&store->reclaim, &store->arrays);
+    struct node first = dq_heap_find_first(&store->arrays.heap, dq_store_slots(store));
     uint32_t slot = (first.place - 1) & NO_SLOT;
-    store->head_urgency = first.urgency;
+    store->head_key = first.key;
     store->head_slot = NO_SLOT;
     /* At DELAYQ_NEVER, a slot would still match once its item had left. */
-    if (first.urgency != 0) {
+    if (first.key != 0) {
         store->head_slot = slot;
-        store->head_rank = dq_store_slots(store)[slot].rank;
+        store->head_sequence = dq_store_slots(store)[slot].sequence;
     }
-    return (struct head){dq_deadline(first.urgency), slot};
+    return (struct head){dq_deadline(first.key), slot};
 }
 
 int64_t dq_store_find_second(struct store *store)
 {
     if (dq_store_count(store) < 2)
         return DELAYQ_NEVER;
-    return dq_deadline(dq_heap_find_second(&store->heap, dq_store_slots(store)));
+    return dq_deadline(dq_heap_find_second(&store->arrays.heap, dq_store_slots(store)));
 }
 
 struct store_stats dq_store_stats(const struct store *store)
 {
-    return (struct store_stats){.entered = store->added + store->requeued,
+    return (struct store_stats){.entered = store->id_count + store->other_entries,
                                 .held = store->held,
                                 .peak = store->peak,
-                                .bytes = dq_memory_bytes(store)};
+                                .bytes = dq_arrays_bytes(&store->arrays, store->reclaim.returned)};
 }

@@ -1,13 +1,12 @@
-/* Items by id, and the earliest of them. It knows nothing of clocks, locks or descriptors. */
+/* Items by id, and the earliest of them. It knows nothing of locks, timers or descriptors. */
 #ifndef DQ_STORE_H
 #define DQ_STORE_H
 
-#include "heap.h"
-#include "usage.h"
-
-#include <stdatomic.h>
+#include "reclaim.h"
 
 #define CAPACITY_LIMIT (UINT32_C(1) << 28)
+/* A state besides those of enum delayq_state: the item was held when delayq_clear came. */
+#define HELD_CLEARED (DELAYQ_HELD_CANCELLED + 1)
 
 /* The earliest pending item, or {DELAYQ_NEVER, NO_SLOT}. */
 struct head {
@@ -16,34 +15,23 @@ struct head {
 };
 
 struct store {
-    struct block slots; /* An item never changes slot. */
-    uint32_t opened;    /* Slots that the tree and the bitmap cover, in whole groups. */
-    uint32_t count;     /* Pending and held. */
+    uint32_t count; /* Pending and held. */
     uint32_t peak;
-    /* Free slots that the next adds will use, as bits of one word. The bitmap has them as in use.
-     */
+    uint32_t capacity;
+    /* Free slots for the next adds, as bits of one word. The bitmap has them as in use. */
     uint32_t spare_word;
     uint64_t spares;
-    uint64_t added;
-    uint64_t
-        sequence; /* How many times a deadline has been set. Its complement is the next rank. */
-    /* No item is before one of this urgency and rank. If that slot has such an item, it is the
-     * head. */
-    uint64_t head_urgency;
-    uint64_t head_rank;
+    uint64_t id_count; /* The seed, plus the items added. */
+    uint64_t sequence; /* How many times a deadline has been set. */
+    /* No item is before this key and sequence. If that slot has them, it is the head. */
+    uint64_t head_key;
+    uint64_t head_sequence;
     uint32_t head_slot; /* NO_SLOT if it is not known. */
-    uint32_t capacity;
-    struct heap heap;
-    struct usage usage;
-    /* hold.c */
+    struct reclaim reclaim;
+    struct arrays arrays;
     uint32_t held;
-    uint32_t returning; /* Held, with a next deadline before DELAYQ_NEVER. */
-    uint64_t requeued;
-    /* memory.c */
-    uint32_t provided;   /* Slots that have been opened or reserved. */
-    uint32_t first_hole; /* No slot below it is in a page that a trim gave back. */
-    size_t hole_bytes;
-    atomic_bool resizing;
+    uint32_t returning;     /* Held, with a next deadline before DELAYQ_NEVER. */
+    uint64_t other_entries; /* The items requeued, minus the seed. */
 };
 
 struct store_stats {
@@ -55,7 +43,8 @@ struct store_stats {
 
 /* The store as a whole */
 
-struct store dq_store(uint32_t capacity);
+/* Stores with different seeds give different ids. Only one that `holds` can hold an item. */
+struct store dq_store(uint32_t capacity, uint64_t seed, bool holds);
 /* Frees the memory. The store must not be used again. */
 void dq_store_release(struct store *store);
 int dq_store_reserve(struct store *store, size_t count);
@@ -82,35 +71,35 @@ static inline uint64_t dq_store_sequence(const struct store *store)
 
 static inline struct slot *dq_store_slots(const struct store *store)
 {
-    return store->slots.base;
+    return store->arrays.slots.base;
 }
 
 /* Whether `id` is pending, in slot dq_slot_of(id). */
 static inline bool dq_store_has(const struct store *store, delayq_id id)
 {
-    return id != 0 && dq_slot_of(id) < store->opened &&
+    return id != 0 && dq_slot_of(id) < store->arrays.opened &&
            dq_store_slots(store)[dq_slot_of(id)].id == id;
 }
 
 ALWAYS_INLINE void dq_store_prefetch(const struct store *store, delayq_id id)
 {
-    if (dq_slot_of(id) < store->opened) {
+    if (dq_slot_of(id) < store->arrays.opened) {
         __builtin_prefetch(&dq_store_slots(store)[dq_slot_of(id)]);
-        __builtin_prefetch(&store->heap.leaves[dq_slot_of(id) / GROUP_SIZE]);
+        __builtin_prefetch(&store->arrays.heap.leaves[dq_slot_of(id) / GROUP_SIZE]);
     }
 }
 
 static inline struct delayq_item dq_store_item(const struct store *store, uint32_t slot)
 {
     const struct slot *from = &dq_store_slots(store)[slot];
-    return (struct delayq_item){from->data, from->id, dq_deadline(from->urgency)};
+    return (struct delayq_item){from->data, from->id, dq_deadline(from->key)};
 }
 
 /* `sequence` is from dq_store_sequence. */
 static inline bool dq_store_was_set_before(const struct store *store, uint32_t slot,
                                            uint64_t sequence)
 {
-    return dq_store_slots(store)[slot].rank > ~sequence;
+    return dq_store_slots(store)[slot].sequence < sequence;
 }
 
 /* The first slot from `slot` on whose item is pending or held, or NO_SLOT. */
@@ -121,10 +110,11 @@ struct head dq_store_ask_tree_for_head(struct store *store);
 ALWAYS_INLINE struct head dq_store_find_head(struct store *store)
 {
     uint32_t slot = store->head_slot;
-    if (slot >= store->opened || dq_store_slots(store)[slot].rank != store->head_rank ||
-        dq_store_slots(store)[slot].urgency != store->head_urgency)
+    if (slot >= store->arrays.opened ||
+        dq_store_slots(store)[slot].sequence != store->head_sequence ||
+        dq_store_slots(store)[slot].key != store->head_key)
         return dq_store_ask_tree_for_head(store);
-    return (struct head){dq_deadline(store->head_urgency), slot};
+    return (struct head){dq_deadline(store->head_key), slot};
 }
 
 /*
@@ -135,7 +125,7 @@ ALWAYS_INLINE struct head dq_store_find_head(struct store *store)
 static inline void dq_store_expect_run(struct store *store)
 {
     store->head_slot++;
-    store->head_rank--;
+    store->head_sequence++;
 }
 
 /* The deadline that would come first without the head. */
@@ -143,7 +133,7 @@ int64_t dq_store_find_second(struct store *store);
 
 /* Held items, which keep their slot and id, and are otherwise not pending */
 
-/* An enum delayq_state, or -ENOENT. */
+/* An enum delayq_state, HELD_CLEARED, or -ENOENT. */
 int dq_store_state(const struct store *store, delayq_id id);
 bool dq_store_is_held(const struct store *store, uint32_t slot);
 /* With its next deadline, or else DELAYQ_NEVER. */
@@ -154,9 +144,14 @@ static inline uint32_t dq_store_returning(const struct store *store)
     return store->returning;
 }
 
-void dq_store_hold(struct store *store, uint32_t slot);
-void dq_store_change_hold(struct store *store, uint32_t slot, enum delayq_state state,
-                          int64_t next_deadline);
+/* The first slot from `slot` on whose item is held, or NO_SLOT. */
+uint32_t dq_store_next_held(const struct store *store, uint32_t slot);
+int64_t dq_store_delivery_time(const struct store *store, uint32_t slot);
+/* DELAYQ_NEVER if no item is held. */
+int64_t dq_store_earliest_delivery(const struct store *store);
+
+void dq_store_hold(struct store *store, uint32_t slot, int64_t now);
+void dq_store_change_hold(struct store *store, uint32_t slot, int state, int64_t next_deadline);
 /* These two end a hold: the item becomes pending at its next deadline, or leaves. */
 void dq_store_requeue(struct store *store, uint32_t slot);
 void dq_store_drop_held(struct store *store, uint32_t slot);
@@ -168,22 +163,22 @@ void dq_store_free_distant_slot(struct store *store, uint32_t slot);
 /* Returns whether its group must be marked. */
 static inline bool dq_store_set_deadline(struct store *store, uint32_t slot, int64_t deadline)
 {
-    uint64_t urgency = dq_urgency(deadline);
-    dq_store_slots(store)[slot].urgency = urgency;
-    dq_store_slots(store)[slot].rank = ~store->sequence++;
-    if (RARELY(urgency > store->head_urgency))
+    uint64_t key = dq_key(deadline);
+    dq_store_slots(store)[slot].key = key;
+    dq_store_slots(store)[slot].sequence = store->sequence++;
+    if (RARELY(key > store->head_key))
         store->head_slot = NO_SLOT;
-    return dq_heap_may_win(&store->heap, slot, urgency);
+    return dq_heap_may_win(&store->arrays.heap, slot, key);
 }
 
 static inline void dq_store_mark(struct store *store, uint32_t slot)
 {
-    dq_heap_mark(&store->heap, dq_store_slots(store), slot);
+    dq_heap_mark(&store->arrays.heap, dq_store_slots(store), slot);
 }
 
 static inline void dq_store_mark_if_winner(struct store *store, uint32_t slot)
 {
-    if (dq_heap_is_winner(&store->heap, slot))
+    if (dq_heap_is_winner(&store->arrays.heap, slot))
         dq_store_mark(store, slot);
 }
 
@@ -201,7 +196,7 @@ int dq_store_find_free_slot(struct store *store);
 ALWAYS_INLINE void dq_store_add(struct store *store, int64_t deadline, void *data, delayq_id *id)
 {
     uint32_t slot = store->spare_word * WORD_BITS + (uint32_t)__builtin_ctzll(store->spares);
-    delayq_id new_id = store->added++ << ID_COUNT_SHIFT | ID_NONZERO | slot;
+    delayq_id new_id = store->id_count++ << ID_COUNT_SHIFT | ID_NONZERO | slot;
     store->spares &= store->spares - 1;
     if (RARELY(++store->count > store->peak))
         store->peak = store->count;
@@ -215,17 +210,19 @@ ALWAYS_INLINE void dq_store_add(struct store *store, int64_t deadline, void *dat
 
 ALWAYS_INLINE void dq_store_move(struct store *store, uint32_t slot, int64_t deadline)
 {
-    if (dq_store_set_deadline(store, slot, deadline) || dq_heap_is_winner(&store->heap, slot))
+    if (dq_store_set_deadline(store, slot, deadline) ||
+        dq_heap_is_winner(&store->arrays.heap, slot))
         dq_store_mark(store, slot);
 }
 
 ALWAYS_INLINE void dq_store_remove(struct store *store, uint32_t slot)
 {
-    dq_store_slots(store)[slot].urgency = 0;
+    dq_store_slots(store)[slot].key = 0;
     dq_store_slots(store)[slot].id = 0;
     store->count--;
-    /* The next add can have this slot while it is still in the cache. */
-    if (RARELY(store->spares != 0 && slot / WORD_BITS != store->spare_word)) {
+    /* The next add gets this slot while it is in the cache, unless that would pin a high page. */
+    if (RARELY(store->spares != 0 ? slot / WORD_BITS != store->spare_word
+                                  : slot / 2 > store->count)) {
         dq_store_free_distant_slot(store, slot);
         return;
     }

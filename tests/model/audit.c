@@ -5,23 +5,23 @@
 
 static bool is_pending(const struct store *store, uint32_t slot)
 {
-    return slot < store->opened && dq_store_slots(store)[slot].id != 0 &&
+    return slot < store->arrays.opened && dq_store_slots(store)[slot].id != 0 &&
            !dq_store_is_held(store, slot);
 }
 
 static bool are_same(struct node a, struct node b)
 {
-    return a.place == b.place && a.urgency == b.urgency;
+    return a.place == b.place && a.key == b.key;
 }
 
 static struct node better_of(const struct store *store, struct node a, struct node b)
 {
     if (a.place == 0 || b.place == 0)
         return a.place == 0 ? b : a;
-    if (a.urgency != b.urgency)
-        return a.urgency > b.urgency ? a : b;
+    if (a.key != b.key)
+        return a.key > b.key ? a : b;
     const struct slot *slots = dq_store_slots(store);
-    return slots[a.place - 1].rank > slots[b.place - 1].rank ? a : b;
+    return slots[a.place - 1].sequence < slots[b.place - 1].sequence ? a : b;
 }
 
 static struct node winner_of(const struct store *store, uint32_t group)
@@ -29,8 +29,8 @@ static struct node winner_of(const struct store *store, uint32_t group)
     struct node best = {0};
     for (uint32_t slot = group * GROUP_SIZE; slot < (group + 1) * GROUP_SIZE; slot++)
         if (is_pending(store, slot))
-            best = better_of(store, best,
-                             (struct node){dq_store_slots(store)[slot].urgency, slot + 1, 0});
+            best =
+                better_of(store, best, (struct node){dq_store_slots(store)[slot].key, slot + 1, 0});
     return best;
 }
 
@@ -45,26 +45,26 @@ static bool is_dirty(const struct heap *heap, uint32_t group)
 
 static const char *audit_leaves(const struct store *store)
 {
-    const struct heap *heap = &store->heap;
+    const struct heap *heap = &store->arrays.heap;
     struct node first = {0};
     if (heap->dirty_count >= DIRTY_LIMIT)
         return "the dirty list has no room left";
-    for (uint32_t group = 0; group < store->opened / GROUP_SIZE; group++) {
+    for (uint32_t group = 0; group < store->arrays.opened / GROUP_SIZE; group++) {
         struct node winner = winner_of(store, group);
-        struct node dirty = {DIRTY_URGENCY, 0, 0};
+        struct node dirty = {DIRTY_KEY, 0, 0};
         if (!are_same(heap->leaves[group], is_dirty(heap, group) ? dirty : winner))
             return "a leaf is neither marked dirty nor its group's winner";
         first = better_of(store, first, winner);
     }
-    if (store->head_slot != NO_SLOT && first.urgency > store->head_urgency)
+    if (store->head_slot != NO_SLOT && first.key > store->head_key)
         return "an item is before the remembered head";
     return NULL;
 }
 
 static const char *audit_tree(const struct store *store)
 {
-    const struct heap *heap = &store->heap;
-    size_t count = store->opened / GROUP_SIZE;
+    const struct heap *heap = &store->arrays.heap;
+    size_t count = store->arrays.opened / GROUP_SIZE;
     for (uint32_t level = 0; level < heap->height && heap->dirty_count == 0; level++) {
         const struct node *children = dq_heap_level(heap, level)->base;
         const struct node *parents =
@@ -82,16 +82,16 @@ static bool has_bit(uint64_t bits, uint32_t index)
     return bits >> index % WORD_BITS & 1;
 }
 
-static const char *audit_usage(const struct store *store)
+static const char *audit_bitmap(const struct store *store)
 {
-    const struct summary *lower = store->usage.summaries[0].base;
-    const struct summary *upper = store->usage.summaries[1].base;
-    for (uint32_t word = 0; word * WORD_BITS < store->opened; word++) {
-        uint64_t bits = dq_usage_word(&store->usage, word);
+    const struct summary *lower = store->arrays.used.summaries[0].base;
+    const struct summary *upper = store->arrays.used.summaries[1].base;
+    for (uint32_t word = 0; word * WORD_BITS < store->arrays.opened; word++) {
+        uint64_t bits = dq_bitmap_word(&store->arrays.used, word);
         uint32_t at = word / WORD_BITS;
-        if (has_bit(lower[at].used, word) != (bits != 0) ||
+        if (has_bit(lower[at].any, word) != (bits != 0) ||
             has_bit(lower[at].full, word) != (bits == UINT64_MAX) ||
-            has_bit(upper[at / WORD_BITS].used, at) != (lower[at].used != 0) ||
+            has_bit(upper[at / WORD_BITS].any, at) != (lower[at].any != 0) ||
             has_bit(upper[at / WORD_BITS].full, at) != (lower[at].full == UINT64_MAX))
             return "a summary disagrees with the bitmap";
     }
@@ -101,15 +101,15 @@ static const char *audit_usage(const struct store *store)
 static const char *audit_slots(const struct store *store, size_t pending, size_t held)
 {
     size_t returning = 0;
-    for (uint32_t slot = 0; slot < store->opened; slot++) {
+    for (uint32_t slot = 0; slot < store->arrays.opened; slot++) {
         const struct slot *its = &dq_store_slots(store)[slot];
         bool spare = slot / WORD_BITS == store->spare_word && has_bit(store->spares, slot);
-        bool used = has_bit(dq_usage_word(&store->usage, slot / WORD_BITS), slot);
+        bool used = has_bit(dq_bitmap_word(&store->arrays.used, slot / WORD_BITS), slot);
         if (used != (its->id != 0) + spare || (used && slot >= store->capacity))
             return "the bitmap disagrees with the slots";
         if (is_pending(store, slot)) {
             pending--;
-        } else if (its->urgency != 0) {
+        } else if (its->key != 0) {
             return "a slot that is not pending has a deadline";
         } else if (its->id != 0) {
             held--;
@@ -123,7 +123,7 @@ const char *audit_queue(const delayq *queue, size_t pending, size_t held)
 {
     const struct store *store = &queue->store;
     const char *failure = audit_slots(store, pending, held);
-    failure = failure ? failure : audit_usage(store);
+    failure = failure ? failure : audit_bitmap(store);
     failure = failure ? failure : audit_leaves(store);
     return failure ? failure : audit_tree(store);
 }
@@ -135,6 +135,6 @@ int64_t second_deadline(delayq *queue)
 
 void make_ids_wrap_after(delayq *queue, uint64_t offers)
 {
-    queue->store.added = UINT64_MAX - offers;
-    queue->store.requeued = offers + 1;
+    queue->store.id_count = UINT64_MAX - offers;
+    queue->store.other_entries = offers + 1;
 }

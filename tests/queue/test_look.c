@@ -177,7 +177,7 @@ TEST(trim_gives_back_memory_and_keeps_ids)
     uint64_t empty = stats().bytes;
     delayq_id live = offer_at(5, 1);
     uint64_t small = stats().bytes;
-    assert_true(empty < small && small < 1280);
+    assert_true(empty < small && small < 1536);
     assert_ok(delayq_reserve(queue, 100000));
     assert_true(stats().bytes > 100000 * sizeof(struct delayq_item));
     offer_many();

@@ -148,7 +148,7 @@ TEST(zero_made_up_and_departed_ids_name_nothing)
 /* Pretends that the queue has already seen this many items come and go. */
 static void fast_forward(uint64_t offers)
 {
-    queue->store.added = offers;
+    queue->store.id_count = offers;
 }
 
 TEST(ids_stay_distinct_and_nonzero_as_the_counter_wraps)
