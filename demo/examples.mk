@@ -27,6 +27,12 @@ $(EXAMPLES): $(BUILD)/%: $(BUILD)/obj/%.o $(STATIC)
 	@mkdir -p $(@D)
 	$(call say,LD)$(LINK) $^ $(LIBS) -o $@
 
+examples: $(BUILD)/demo/many_queues
+$(BUILD)/tests/demo/test_many_queues: $(call objects,demo/many_queues/pool.c)
+$(BUILD)/demo/many_queues: $(call objects,$(wildcard demo/many_queues/*.c)) $(STATIC)
+	@mkdir -p $(@D)
+	$(call say,LD)$(LINK) $^ $(LIBS) -o $@
+
 ifneq ($(URING),0)
 $(BUILD)/tests/demo/test_echo: | $(BUILD)/tests/echo_counted_ring
 $(BUILD)/tests/echo_counted_ring: $(call objects,demo/echo_uring.c tests/support/counted_rings.c) $(STATIC)
