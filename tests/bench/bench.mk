@@ -1,33 +1,52 @@
 # `make bench`. The programs call delayq through its shared library, as they do its peers.
 
-BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,cost steady takers loop server lateness handoff store idle)
+BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,cost cost-bare steady threads \
+	takers loop server lateness handoff store idle)
 
 $(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(BUILD)/obj/tests/bench/bench.o | $(SHARED)
 	@mkdir -p $(@D)
-	$(call say,LD)$(LINK) $^ -L$(BUILD) -Wl,-rpath,'$$ORIGIN/..' -ldelayq $(PEERS) -pthread -o $@
+	$(call say,LD)$(LINK) $^ -L$(BUILD) -Wl,--enable-new-dtags,-rpath,'$$ORIGIN/..' \
+		-ldelayq $(PEERS) -pthread -o $@
 
 # A program is NAME.c and every NAME_*.c.
 bench_parts = $(call objects,$(wildcard tests/bench/$(1)_*.c))
 $(foreach program,$(BENCH_PROGRAMS),$(eval $(program): $(call bench_parts,$(notdir $(program)))))
 
-$(BUILD)/bench/cost: $(BUILD)/obj/tests/bench/wheel.o
+$(BUILD)/obj/tests/bench/cost-bare.o: $(BUILD)/obj/tests/bench/cost.o
+	@cp $< $@
+$(BUILD)/obj/tests/bench/bare_%.o: tests/bench/%.c $(BUILD)/config | bench-peers $(WRAP_NAMES)
+	@mkdir -p $(@D)
+	$(call say,CC)$(COMPILE) -DBARE_TIMERS -MMD -MP -c $< -o $@
+$(BUILD)/bench/cost-bare: $(subst /cost_,/bare_cost_,$(call bench_parts,cost))
+
+$(BUILD)/bench/cost $(BUILD)/bench/cost-bare: $(BUILD)/obj/tests/bench/wheel.o
+$(BUILD)/bench/threads: $(call objects,demo/many_queues/pool.c)
 # libevent first: libev exports an imitation of it under the same names.
-$(BUILD)/bench/cost: private PEERS := -levent_core -lev -luv
+$(BUILD)/bench/cost $(BUILD)/bench/cost-bare: private PEERS := -levent_core -lev -luv
 $(BUILD)/bench/steady: private PEERS := -levent_core -lev -ldl
+$(BUILD)/bench/threads: private PEERS := -levent_core -levent_pthreads
 $(BUILD)/bench/server: private PEERS := -luring
-$(call bench_parts,cost) $(call bench_parts,steady): | bench-peers
+$(call bench_parts,cost) $(call bench_parts,steady) $(call bench_parts,threads): | bench-peers
+
+$(BUILD)/bench/threads-go: tests/bench/threads.go | bench-peers
+	$(call say,GO)GOCACHE=$(abspath $(BUILD))/go-cache go build -o $@ $<
+
+$(BUILD)/bench/JdkPeer.class: tests/bench/JdkPeer.java | bench-peers
+	$(call say,JAVAC)javac -d $(@D) $<
 
 .PHONY: bench bench-peers bench-programs
-bench-programs: $(BENCH_PROGRAMS)
+bench-programs: $(BENCH_PROGRAMS) $(BUILD)/bench/threads-go $(BUILD)/bench/JdkPeer.class
 
 bench-peers:
 	@printf '#include <%s.h>\n' ev uv event2/event | $(CC) $(CPPFLAGS) -E - >/dev/null 2>&1 && \
-		command -v java >/dev/null && command -v strace >/dev/null && \
+		command -v javac >/dev/null && command -v go >/dev/null && command -v strace >/dev/null && \
 		command -v python3 >/dev/null || { \
 		echo 'The benchmark lacks a peer or a tool. On Debian or Ubuntu:'; \
 		echo '  sudo apt-get install libev-dev libuv1-dev libevent-dev default-jdk-headless' \
-			'strace python3'; exit 1; }
+			'golang-go strace python3'; exit 1; }
 
-# ONLY names some of: server steady cost guards lateness handoff load store.
-bench: $(BENCH_PROGRAMS) $(DELAYCAT)
-	@python3 tests/bench/report $(BUILD)/bench $(ONLY)
+# ONLY names sections of report/__main__.py. BASELINE is a folder with another build's shared library.
+bench: bench-programs $(DELAYCAT)
+	@$(if $(BASELINE),test -e '$(BASELINE)/$(SONAME)' || \
+		{ echo 'BASELINE: there is no $(SONAME) in $(BASELINE)' >&2; exit 1; })
+	@BASELINE_FOLDER='$(abspath $(BASELINE))' python3 -B tests/bench/report $(BUILD)/bench $(ONLY)

@@ -1,4 +1,7 @@
-/* cost WORKLOAD SIZE PEER...: runs one cell on each peer in turn. */
+/*
+ * cost WORKLOAD SIZE PEER...: runs one cell on each peer in turn. cost-bare is the same program
+ * without connections.
+ */
 #include "cost.h"
 
 #include "support/random.h"
@@ -16,9 +19,9 @@ static const struct {
     uint32_t flags;
     bool by_delay;
 } peers[] = {
-    {"delayq", run_delayq, DELAYQ_SINGLE_THREAD | DELAYQ_LAZY_REARM, false},
+    {"no-options", run_delayq, 0, true},
     {"thread-safe", run_delayq, DELAYQ_LAZY_REARM, false},
-    {"no-flags", run_delayq, 0, true},
+    {"tuned", run_delayq, DELAYQ_SINGLE_THREAD | DELAYQ_LAZY_REARM, false},
     {"wheel", run_wheel, 0, false},
     {"libev", run_libev, 0, false},
     {"libuv", run_libuv, 0, false},

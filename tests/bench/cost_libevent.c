@@ -4,13 +4,16 @@
 #include <event2/event.h>
 #include <event2/event_struct.h>
 
+#define TIMER struct event
+#include "connections.h"
+
 static struct event_base *base;
-static struct event *timers;
 static int fired;
 
-static void on_timer(evutil_socket_t fd, short events, void *arg)
+static void on_timer(evutil_socket_t fd, short events, void *timer)
 {
-    (void)fd, (void)events, (void)arg;
+    (void)fd, (void)events;
+    use(connection_of(timer));
     fired++;
 }
 
@@ -19,12 +22,12 @@ static inline void start(int item, int64_t deadline)
     uint64_t microseconds = (uint64_t)(deadline + PAST) / 1000;
     struct timeval timeout = {(time_t)(microseconds / 1000000) - PAST / DELAYQ_SEC(1),
                               (suseconds_t)(microseconds % 1000000)};
-    event_add(&timers[item], &timeout);
+    event_add(timer_of(item), &timeout);
 }
 
 static inline void stop(int item)
 {
-    event_del(&timers[item]);
+    event_del(timer_of(item));
 }
 
 static int drain(void)
@@ -51,9 +54,9 @@ double run_libevent(const struct cell *cell)
 {
     base = event_base_new();
     MUST(base);
-    timers = allocate(cell->size, sizeof(*timers));
+    open_connections(cell->size);
     for (int i = 0; i < cell->size; i++)
-        event_assign(&timers[i], base, -1, 0, on_timer, NULL);
+        event_assign(timer_of(i), base, -1, 0, on_timer, timer_of(i));
     /* It caches the time only inside a callback, where the workloads that drain cannot run. */
     if (cell->workload == EXPIRE || cell->workload == DESCENDING || cell->workload == EQUAL) {
         cost = time_cell(cell);
@@ -62,6 +65,6 @@ double run_libevent(const struct cell *cell)
         event_base_dispatch(base);
     }
     event_base_free(base);
-    free(timers);
+    free(connections);
     return cost;
 }

@@ -3,13 +3,15 @@
 
 #include <uv.h>
 
+#define TIMER uv_timer_t
+#include "connections.h"
+
 static uv_loop_t loop;
-static uv_timer_t *timers;
 static int fired;
 
 static void on_timer(uv_timer_t *timer)
 {
-    (void)timer;
+    use(connection_of(timer));
     fired++;
 }
 
@@ -22,12 +24,12 @@ static void set_time_back(void)
 
 static inline void start(int item, int64_t deadline)
 {
-    uv_timer_start(&timers[item], on_timer, (uint64_t)(deadline + PAST) / DELAYQ_MS(1), 0);
+    uv_timer_start(timer_of(item), on_timer, (uint64_t)(deadline + PAST) / DELAYQ_MS(1), 0);
 }
 
 static inline void stop(int item)
 {
-    uv_timer_stop(&timers[item]);
+    uv_timer_stop(timer_of(item));
 }
 
 static int drain(void)
@@ -45,15 +47,15 @@ static int drain(void)
 double run_libuv(const struct cell *cell)
 {
     MUST(uv_loop_init(&loop) == 0);
-    timers = allocate(cell->size, sizeof(*timers));
+    open_connections(cell->size);
     for (int i = 0; i < cell->size; i++)
-        uv_timer_init(&loop, &timers[i]);
+        uv_timer_init(&loop, timer_of(i));
     set_time_back();
     double cost = time_cell(cell);
     for (int i = 0; i < cell->size; i++)
-        uv_close((uv_handle_t *)&timers[i], NULL);
+        uv_close((uv_handle_t *)timer_of(i), NULL);
     uv_run(&loop, UV_RUN_DEFAULT);
     MUST(uv_loop_close(&loop) == 0);
-    free(timers);
+    free(connections);
     return cost;
 }

@@ -2,24 +2,26 @@
 #include "cost.h"
 #include "wheel.h"
 
+#define TIMER struct wheel_timer
+#include "connections.h"
+
 static struct wheel *wheel;
-static struct wheel_timer *timers;
 static int fired;
 
 static void on_timer(struct wheel_timer *timer)
 {
-    (void)timer;
+    use(connection_of(timer));
     fired++;
 }
 
 static inline void start(int item, int64_t deadline)
 {
-    wheel_start(wheel, &timers[item], PAST + deadline);
+    wheel_start(wheel, timer_of(item), PAST + deadline);
 }
 
 static inline void stop(int item)
 {
-    wheel_stop(&timers[item]);
+    wheel_stop(timer_of(item));
 }
 
 static int drain(void)
@@ -37,9 +39,9 @@ static int drain(void)
 double run_wheel(const struct cell *cell)
 {
     wheel = allocate(1, sizeof(*wheel));
-    timers = allocate(cell->size, sizeof(*timers));
+    open_connections(cell->size);
     double cost = time_cell(cell);
-    free(timers);
+    free(connections);
     free(wheel);
     return cost;
 }

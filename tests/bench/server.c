@@ -20,11 +20,9 @@ static const struct variant {
     enum timeouts timeouts;
     uint32_t flags;
 } variants[] = {
-    {"epoll-lazy", serve_on_epoll, BY_DELAY, DELAYQ_LAZY_REARM},
     {"epoll-tuned", serve_on_epoll, BY_CACHED_TIME, TUNED},
     {"epoll-default", serve_on_epoll, BY_DELAY, 0},
     {"epoll-kernel", serve_on_epoll, BY_KERNEL, 0},
-    {"ring-lazy", serve_on_ring, BY_DELAY, DELAYQ_LAZY_REARM},
     {"ring-tuned", serve_on_ring, BY_CACHED_TIME, TUNED},
     {"ring-default", serve_on_ring, BY_DELAY, 0},
     {"ring-kernel", serve_on_ring, BY_KERNEL, 0},

@@ -14,7 +14,8 @@ struct steady_cell {
     enum pattern pattern;
     int size;
     uint32_t flags;
-    bool polls; /* With delayq_poll, not a callback. */
+    bool by_delay; /* Each call reads the clock. */
+    bool polls;    /* With delayq_poll, not a callback. */
 };
 
 struct outcome {

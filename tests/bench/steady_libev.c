@@ -1,10 +1,12 @@
 /* The steady-state workloads on libev. */
-#include "steady_turns.h"
+#include "steady.h"
 
 #include <ev.h>
 
+#define TIMER ev_timer
+#include "steady_turns.h"
+
 static struct ev_loop *loop;
-static ev_timer *timers;
 
 /* libev fires only after a deadline, where the others fire at it. */
 static inline double seconds_of(int timeout)
@@ -14,21 +16,21 @@ static inline double seconds_of(int timeout)
 
 static inline void start(int item, int timeout)
 {
-    ev_timer_set(&timers[item], seconds_of(timeout), 0);
-    ev_timer_start(loop, &timers[item]);
+    ev_timer_set(timer_of(item), seconds_of(timeout), 0);
+    ev_timer_start(loop, timer_of(item));
 }
 
 static inline void postpone(int item, int timeout)
 {
-    timers[item].repeat = seconds_of(timeout);
-    ev_timer_again(loop, &timers[item]);
-    timers[item].repeat = 0;
+    timer_of(item)->repeat = seconds_of(timeout);
+    ev_timer_again(loop, timer_of(item));
+    timer_of(item)->repeat = 0;
 }
 
 static void on_timer(struct ev_loop *in, ev_timer *timer, int events)
 {
     (void)in, (void)events;
-    on_expiry((int)(timer - timers));
+    on_expiry(connection_of(timer));
 }
 
 static void turn(void)
@@ -42,11 +44,11 @@ struct outcome steady_libev(const struct steady_cell *cell)
 {
     loop = ev_loop_new(EVBACKEND_EPOLL);
     MUST(loop);
-    timers = allocate(cell->size, sizeof(*timers));
+    open_connections(cell->size);
     for (int i = 0; i < cell->size; i++)
-        ev_init(&timers[i], on_timer);
+        ev_init(timer_of(i), on_timer);
     struct outcome outcome = time_turns(cell);
     ev_loop_destroy(loop);
-    free(timers);
+    free(connections);
     return outcome;
 }

@@ -1,11 +1,13 @@
 /* The steady-state workloads on libevent, with its list for a common timeout where there is one. */
-#include "steady_turns.h"
+#include "steady.h"
 
 #include <event2/event.h>
 #include <event2/event_struct.h>
 
+#define TIMER struct event
+#include "steady_turns.h"
+
 static struct event_base *base;
-static struct event *timers;
 static struct event traffic;
 static const struct timeval *common_timeout;
 
@@ -17,11 +19,11 @@ static inline struct timeval timeval_of(int timeout)
 static inline void start(int item, int timeout)
 {
     if (common_timeout) {
-        event_add(&timers[item], common_timeout);
+        event_add(timer_of(item), common_timeout);
         return;
     }
     struct timeval own = timeval_of(timeout);
-    event_add(&timers[item], &own);
+    event_add(timer_of(item), &own);
 }
 
 static inline void postpone(int item, int timeout)
@@ -32,7 +34,7 @@ static inline void postpone(int item, int timeout)
 static void on_timer(evutil_socket_t fd, short events, void *timer)
 {
     (void)fd, (void)events;
-    on_expiry((int)((struct event *)timer - timers));
+    on_expiry(connection_of(timer));
 }
 
 /* It caches the time only inside a callback. */
@@ -59,14 +61,14 @@ struct outcome steady_libevent(const struct steady_cell *cell)
         MUST(common_timeout);
     }
     event_assign(&traffic, base, -1, 0, on_traffic_event, NULL);
-    timers = allocate(cell->size, sizeof(*timers));
+    open_connections(cell->size);
     for (int i = 0; i < cell->size; i++)
-        event_assign(&timers[i], base, -1, 0, on_timer, &timers[i]);
+        event_assign(timer_of(i), base, -1, 0, on_timer, timer_of(i));
     struct outcome outcome = time_turns(cell);
     /* Freeing the base would take each from the top of its heap, which is slow. */
     for (int i = 0; i < cell->size; i++)
-        event_del(&timers[i]);
+        event_del(timer_of(i));
     event_base_free(base);
-    free(timers);
+    free(connections);
     return outcome;
 }

@@ -1,10 +1,11 @@
 /*
- * The steady-state workloads. Each peer includes this, and defines the three functions declared
- * here, so that no indirect call blurs the ratios. Times are microseconds.
+ * The steady-state workloads. Each peer defines TIMER, includes this, and defines the three
+ * functions declared here, so that no indirect call blurs the ratios. Times are microseconds.
  */
 #ifndef BENCH_STEADY_TURNS_H
 #define BENCH_STEADY_TURNS_H
 
+#include "connections.h"
 #include "steady.h"
 #include "support/random.h"
 
@@ -55,12 +56,17 @@ static void on_traffic(void)
     if (progress.cell.pattern != IDLE)
         return;
     progress.operations += left;
-    for (; left > 0; left--)
-        postpone((int)random_below(&progress.seed, (uint32_t)size), 2 * size);
+    for (; left > 0; left--) {
+        int item = (int)random_below(&progress.seed, (uint32_t)size);
+        use(&connections[item]);
+        postpone(item, 2 * size);
+    }
 }
 
-static inline void on_expiry(int item)
+static inline void on_expiry(struct connection *connection)
 {
+    int item = (int)(connection - connections);
+    use(connection);
     progress.operations++;
     progress.digest += random_for(item);
     start(item, timeout_of(item));

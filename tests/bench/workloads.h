@@ -1,6 +1,6 @@
 /*
- * The cost workloads. Each peer includes this after defining start, stop, postpone, pop and drain,
- * so that no indirect call blurs the ratios.
+ * The cost workloads. Each peer includes this after connections.h, and after defining start, stop,
+ * postpone, pop and drain, so that no indirect call blurs the ratios.
  */
 #ifndef BENCH_WORKLOADS_H
 #define BENCH_WORKLOADS_H
@@ -53,6 +53,7 @@ ALWAYS_INLINE void churn(enum workload workload, int size, int operations, struc
             at.oldest = item + 1 == size ? 0 : item + 1;
         else
             item = (int)random_below(&at.seed, (uint32_t)size);
+        use(&connections[item]);
         if (workload == POSTPONE) {
             postpone(item, next_deadline(workload, &at));
         } else {
@@ -78,6 +79,7 @@ ALWAYS_INLINE void fill_and_empty(enum workload workload, int size, struct posit
 {
     int64_t gap = PAST / size;
     for (int item = 0; item < size; item++) {
+        use(&connections[item]);
         if (workload == EXPIRE)
             start(item, INT64_C(-2) * random_below(&at->seed, UINT32_MAX) - gap);
         else if (workload == EQUAL)
@@ -89,8 +91,10 @@ ALWAYS_INLINE void fill_and_empty(enum workload workload, int size, struct posit
     }
     if (workload != DESCENDING_FUTURE)
         MUST(drain() == size);
-    for (int item = 0; workload == DESCENDING_FUTURE && item < size; item++)
+    for (int item = 0; workload == DESCENDING_FUTURE && item < size; item++) {
+        use(&connections[item]);
         stop(item);
+    }
 }
 
 ALWAYS_INLINE double time_rounds(enum workload workload, const struct cell *cell)
@@ -112,6 +116,7 @@ static double time_hold(const struct cell *cell)
     int64_t begin = read_clock(CLOCK_THREAD_CPUTIME_ID);
     for (int i = 0; i < cell->operations; i++, step++) {
         pop(step->item);
+        use(&connections[step->item]);
         start(step->item, step->deadline);
     }
     return (double)(read_clock(CLOCK_THREAD_CPUTIME_ID) - begin) / cell->operations;

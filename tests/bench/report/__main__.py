@@ -1,7 +1,8 @@
 """Runs the benchmark's programs, and prints the Markdown tables of docs/performance.md.
 
 Usage: report FOLDER [SECTION...]
-FOLDER holds the programs, and receives the chart. Progress goes to standard error.
+FOLDER holds the programs. Progress goes to standard error. If $BASELINE_FOLDER holds another build
+of the shared library, tables whose names end in "-baseline" compare with it.
 """
 
 import os
@@ -15,13 +16,16 @@ import cost
 import load
 import server
 import store
+import threads
 import waiting
 from measure import progress
 
 SECTIONS = {
     "server": server.server,
+    "threads": threads.threads,
     "steady": cost.steady,
     "cost": cost.cost,
+    "bare": cost.bare,
     "guards": cost.guards,
     "lateness": waiting.lateness,
     "handoff": waiting.handoff,

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from measure import Sample, duration, figure, in_turn, middle, progress, run, table
+from measure import BASELINE, Sample, duration, figure, in_turn, middle, progress, run, table
 
 ROUNDS = 3
 BACKENDS = ("epoll", "io_uring")
@@ -71,18 +71,27 @@ LOOP: Scenarios = {
 }
 
 
-def compare(program: str, scenarios: Scenarios, subjects: Sequence[str]) -> list[list[str]]:
+def compare(program: str, scenarios: Scenarios, title: str, subjects: dict[str, str]) -> None:
+    """`subjects` has each column's heading and argument. The first also runs on the baseline."""
+    columns = dict(subjects)
+    if BASELINE:
+        columns["Baseline"] = next(iter(subjects.values()))
     rows = []
     for scenario, (case, measures) in scenarios.items():
         progress(f"{program}, {scenario}")
-        samples: dict[str, list[Sample]] = {subject: [] for subject in subjects}
+        samples: dict[str, list[Sample]] = {column: [] for column in columns}
         for turn in range(ROUNDS):
-            for subject in in_turn(subjects, turn):
-                samples[subject].append(run(f"./{program}", scenario, subject))
+            for column in in_turn(list(columns), turn):
+                samples[column].append(run(f"./{program}", scenario, columns[column],
+                                           on_baseline=column not in subjects))
         for i, (name, words, show) in enumerate(measures):
             rows.append(["" if i else case, words]
                         + [show(middle(rounds, name)) for rounds in samples.values()])
-    return rows
+    head = [title, "Measure", *subjects]
+    table(program, head, (row[:len(head)] for row in rows), words=2)
+    if BASELINE:
+        table(f"{program}-baseline", [*head[:3], "Baseline"], (row[:3] + row[-1:] for row in rows),
+              words=2)
 
 
 def pipe_through(command: list[str], reading: bool) -> tuple[float, float]:
@@ -118,7 +127,6 @@ def delaycat() -> None:
 
 
 def load() -> None:
-    table("takers", ["Case (and its control)", "Measure", "delayq", "Control"],
-          compare("takers", TAKERS, ("delayq", "control")), words=2)
-    table("loop", ["`delayq_loop`", "Measure", *BACKENDS], compare("loop", LOOP, BACKENDS), words=2)
+    compare("takers", TAKERS, "Case (and its control)", {"delayq": "delayq", "Control": "control"})
+    compare("loop", LOOP, "`delayq_loop`", {name: name for name in BACKENDS})
     delaycat()

@@ -1,6 +1,7 @@
 """Runs programs in rounds, and prints tables. A figure that cannot be measured here is NaN."""
 
 import math
+import os
 import statistics
 import subprocess
 import sys
@@ -11,16 +12,21 @@ Sample = dict[str, float]
 
 UNAVAILABLE = 77
 PATIENCE = 300
+JDK = ("java", "-cp", ".", "JdkPeer")
+# The folder of another build of the library, to run as one more peer, or "".
+BASELINE = os.environ.get("BASELINE_FOLDER", "")
 
 
 def progress(words: str) -> None:
     print(f"... {words}", file=sys.stderr, flush=True)
 
 
-def run(*command: object) -> Sample:
+def run(*command: object, on_baseline: bool = False) -> Sample:
     """Reads a program's "name value" lines. It may stop at something that is not available."""
+    # The loader looks there before the programs' own run path.
+    environment = {**os.environ, "LD_LIBRARY_PATH": BASELINE} if on_baseline else None
     done = subprocess.run([str(word) for word in command], stdout=subprocess.PIPE, text=True,
-                          timeout=PATIENCE)
+                          timeout=PATIENCE, env=environment)
     if done.returncode != UNAVAILABLE:
         done.check_returncode()
     values = {line.split()[0]: float(line.split()[1]) for line in done.stdout.splitlines()}

@@ -5,10 +5,9 @@ from measure import Sample, figure, in_turn, middle, progress, ratio, run, table
 TRANSPORTS = {"tcp": "TCP", "pairs": "socket pairs"}
 # Each row's server on epoll, and on io_uring.
 ROWS = {
-    "delayq, `DELAYQ_LAZY_REARM`, calls by delay": ("epoll-lazy", "ring-lazy"),
-    "The same with `DELAYQ_SINGLE_THREAD` and a cached time": ("epoll-tuned", "ring-tuned"),
-    "delayq, no flags, calls by delay": ("epoll-default", "ring-default"),
+    "delayq, no options": ("epoll-default", "ring-default"),
     "The same on `delayq_loop`": ("loop-epoll", "loop-io_uring"),
+    "delayq, tuned": ("epoll-tuned", "ring-tuned"),
     "A timerfd for each connection; linked timeouts": ("epoll-kernel", "ring-kernel"),
 }
 ROUNDS = 3
@@ -37,9 +36,9 @@ def backends() -> None:
     columns = [["The epoll backend over an application's own epoll",
                 "The io_uring backend over the epoll backend"]]
     for transport in TRANSPORTS:
-        rounds = run_rounds(transport, ["epoll-lazy", "loop-epoll", "loop-io_uring"], LOOP_ROUNDS,
-                            pairs=1)
-        columns.append([figure(ratio(rounds, "loop-epoll.whole", "epoll-lazy.whole")),
+        rounds = run_rounds(transport, ["epoll-default", "loop-epoll", "loop-io_uring"],
+                            LOOP_ROUNDS, pairs=1)
+        columns.append([figure(ratio(rounds, "loop-epoll.whole", "epoll-default.whole")),
                         figure(ratio(rounds, "loop-io_uring.whole", "loop-epoll.whole"))])
     table("backends", ["`delayq_loop`'s CPU for a message", "TCP", "Socket pairs"], zip(*columns))
 

@@ -3,9 +3,8 @@
 import math
 from pathlib import Path
 
-from measure import Sample, figure, in_turn, median, middle, progress, run, table
+from measure import JDK, Sample, figure, in_turn, median, middle, progress, run, table
 
-JDK = ("java", Path(__file__).resolve().parent.with_name("JdkPeer.java"))
 CONSUMERS = {
     "timerfd": "A bare timerfd in epoll",
     "take-1": "One taker",
@@ -15,7 +14,7 @@ CONSUMERS = {
     "loop-epoll": "`delayq_loop` on epoll",
     "loop-io_uring": "`delayq_loop` on io_uring",
 }
-LATENESS_ROUNDS = 21
+LATENESS_ROUNDS = 15
 
 
 def count_calls(consumer: str, items: int) -> float:
@@ -39,8 +38,8 @@ def lateness() -> None:
         rows.append([CONSUMERS[name], figure(ratio), figure(middle(ours, "p50"), 1),
                      figure(middle(ours, "p99"), 0), figure(middle(ours, "cpu"), 0),
                      figure(middle(ours, "switches")), figure(calls, 1)])
-    jdk = run(*JDK, "lateness", "dq")
-    p50, p99, switches = (jdk[f"dq.lateness.{key}"] for key in ("p50", "p99", "switches"))
+    jdk = run(*JDK, "dq", "lateness")
+    p50, p99, switches = (jdk[key] for key in ("p50", "p99", "switches"))
     rows.append(["Java's `DelayQueue`, four takers",
                  figure(p50 / middle(samples["timerfd"], "p50")), figure(p50, 1), figure(p99, 0),
                  "", figure(switches), ""])
@@ -53,7 +52,7 @@ def handoff() -> None:
     for threads in (1, 2, 4):
         progress(f"hand-off, {threads} + {threads}")
         before = [run("./handoff", threads) for _ in range(5)]
-        [jdk] = run(*JDK, "handoff", "dq", threads).values()
+        jdk = run(*JDK, "dq", "handoff", threads)["rate"]
         ours = middle(before + [run("./handoff", threads) for _ in range(5)], "rate")
         rows.append([f"{threads} + {threads}", figure(ours / jdk), figure(ours / 1e6, 1),
                      figure(jdk / 1e6, 1)])
