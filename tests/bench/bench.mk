@@ -21,8 +21,8 @@ $(BUILD)/bench/cost-bare: $(subst /cost_,/bare_cost_,$(call bench_parts,cost))
 
 $(BUILD)/bench/cost $(BUILD)/bench/cost-bare: $(BUILD)/obj/tests/bench/wheel.o
 $(BUILD)/bench/threads: $(call objects,demo/many_queues/pool.c)
+$(BUILD)/bench/cost $(BUILD)/bench/cost-bare: private PEERS := -lev -luv
 # libevent first: libev exports an imitation of it under the same names.
-$(BUILD)/bench/cost $(BUILD)/bench/cost-bare: private PEERS := -levent_core -lev -luv
 $(BUILD)/bench/steady: private PEERS := -levent_core -lev -ldl
 $(BUILD)/bench/threads: private PEERS := -levent_core -levent_pthreads
 $(BUILD)/bench/server: private PEERS := -luring

@@ -25,7 +25,6 @@ static const struct {
     {"wheel", run_wheel, 0, false},
     {"libev", run_libev, 0, false},
     {"libuv", run_libuv, 0, false},
-    {"libevent", run_libevent, 0, false},
 };
 
 /* The steps are short enough that every deadline stays in the past. */

@@ -41,6 +41,5 @@ double run_delayq(const struct cell *cell);
 double run_wheel(const struct cell *cell);
 double run_libev(const struct cell *cell);
 double run_libuv(const struct cell *cell);
-double run_libevent(const struct cell *cell);
 
 #endif

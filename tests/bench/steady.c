@@ -11,13 +11,11 @@ static const struct {
     struct outcome (*run)(const struct steady_cell *cell);
     uint32_t flags;
     bool by_delay;
-    bool polls;
 } peers[] = {
-    {"no-options", steady_delayq, 0, true, false},
-    {"tuned", steady_delayq, DELAYQ_SINGLE_THREAD | DELAYQ_LAZY_REARM, false, false},
-    {"poll", steady_delayq, DELAYQ_SINGLE_THREAD | DELAYQ_LAZY_REARM, false, true},
-    {"libev", steady_libev, 0, false, false},
-    {"libevent", steady_libevent, 0, false, false},
+    {"no-options", steady_delayq, 0, true},
+    {"tuned", steady_delayq, DELAYQ_SINGLE_THREAD | DELAYQ_LAZY_REARM, false},
+    {"libev", steady_libev, 0, false},
+    {"libevent", steady_libevent, 0, false},
 };
 
 int64_t virtual_time = 1000000;
@@ -63,7 +61,6 @@ int main(int argc, char **argv)
         int peer = FIND(argv[arg], peers);
         cell.flags = peers[peer].flags;
         cell.by_delay = peers[peer].by_delay;
-        cell.polls = peers[peer].polls;
         coarse_is_real = peers[peer].run == steady_delayq;
         struct outcome outcome = peers[peer].run(&cell);
         if (arg > 3 && outcome.digest != digest)

@@ -15,7 +15,6 @@ struct steady_cell {
     int size;
     uint32_t flags;
     bool by_delay; /* Each call reads the clock. */
-    bool polls;    /* With delayq_poll, not a callback. */
 };
 
 struct outcome {

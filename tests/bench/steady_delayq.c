@@ -30,25 +30,11 @@ static void on_due(const struct delayq_item *item, void *unused)
     on_expiry(item->data);
 }
 
-static void poll_all(void)
-{
-    struct delayq_item items[64];
-    int count;
-    do {
-        count = delayq_poll(queue, items, COUNT_OF(items));
-        for (int i = 0; i < count; i++)
-            on_due(&items[i], NULL);
-    } while (count == COUNT_OF(items));
-}
-
 static void turn(void)
 {
     now = delayq_now(queue);
     on_traffic();
-    if (progress.cell.polls)
-        poll_all();
-    else
-        MUST(delayq_dispatch(queue, 1024, on_due, NULL) >= 0);
+    MUST(delayq_dispatch(queue, 1024, on_due, NULL) >= 0);
 }
 
 struct outcome steady_delayq(const struct steady_cell *cell)

@@ -18,8 +18,8 @@ NO_OPTIONS = {"No options, × libev": ("no-options", "libev")}
 THREAD_SAFE = {"Thread-safe, × libev": ("thread-safe", "libev")}
 TUNED = {"Tuned, × libev": ("tuned", "libev")}
 WHEEL = {"Tuned, × wheel": ("tuned", "wheel")}
-LIBEVENT = {"No options, × libevent": ("no-options", "libevent")}
-ON_BASELINE = {"No options": "no-options", "Tuned": "tuned"}
+# The runs of delayq that are repeated on the baseline, with their words.
+ON_BASELINE = {"no-options": "No options", "tuned": "Tuned"}
 
 
 def run_cell(command: Sequence[object], peers: Sequence[str], turn: int) -> Sample:
@@ -28,7 +28,8 @@ def run_cell(command: Sequence[object], peers: Sequence[str], turn: int) -> Samp
         if build == "own":
             sample.update(run(*command, *in_turn(peers, turn)))
         else:
-            theirs = run(*command, *in_turn(list(ON_BASELINE.values()), turn), on_baseline=True)
+            both = [peer for peer in peers if peer in ON_BASELINE]
+            theirs = run(*command, *in_turn(both, turn), on_baseline=True)
             sample.update({f"baseline {name}": cost for name, cost in theirs.items()})
     return sample
 
@@ -45,52 +46,50 @@ def run_cells(program: str, workloads: str, columns: Columns, rounds: int) -> Ce
     return cells
 
 
-def rows_of(cells: Cells, columns: Columns) -> list[list[str]]:
-    """A row is a workload, and each entry has its three sizes. The last two rows sum them up."""
+def print_cells(name: str, cells: Cells, columns: Columns, *more: list[str]) -> None:
+    """A row is a workload, and each entry has its three sizes."""
     def short(value: float) -> str:
         return figure(value, 2 if value < 2 else 1 if value < 10 else 0)
 
+    first, _ = next(iter(columns.values()))
     rows = []
     for workload in dict.fromkeys(workload for workload, _ in cells):
         sizes = [cells[workload, size] for size in SIZES]
-        times = " / ".join(figure(middle(rounds, "no-options"), 0) for rounds in sizes)
-        rows.append([workload, times]
+        rows.append([workload, " / ".join(figure(middle(rounds, first), 0) for rounds in sizes)]
                     + [" / ".join(short(ratio(rounds, peer, ours)) for rounds in sizes)
                        for ours, peer in columns.values()])
     ratios = [[ratio(rounds, peer, ours) for rounds in cells.values()]
               for ours, peer in columns.values()]
-    return rows + [["**Geometric mean**", "", *(f"**{geometric_mean(of):.2f}**" for of in ratios)],
-                   ["Lowest", "", *(figure(min(of)) for of in ratios)]]
+    rows.append(["**Geometric mean**", "", *(f"**{geometric_mean(of):.2f}**" for of in ratios)])
+    rows.append(["Lowest", "", *(figure(min(of)) for of in ratios)])
+    table(name, ["Workload", f"{ON_BASELINE[first]}, ns", *columns], [*rows, *more])
 
 
-def print_baseline(name: str, cells: Cells) -> None:
-    columns = {f"{words}, × baseline": (ours, f"baseline {ours}")
-               for words, ours in ON_BASELINE.items()}
+def print_baseline(name: str, cells: Cells, own_columns: Columns) -> None:
+    columns = {f"{ON_BASELINE[ours]}, × baseline": (ours, f"baseline {ours}")
+               for ours, _ in own_columns.values() if ours in ON_BASELINE}
     large = [rounds for (_, size), rounds in cells.items() if size >= 100_000]
     saved = [1 - geometric_mean(ratio(rounds, ours, peer) for rounds in large)
              for ours, peer in columns.values()]
-    table(f"{name}-baseline", ["Workload", "No options, ns", *columns],
-          rows_of(cells, columns)
-          + [["CPU saved at 100,000 and over", "", *(f"{share:.0%}" for share in saved)]])
+    print_cells(f"{name}-baseline", cells, columns,
+                ["CPU saved at 100,000 and over", "", *(f"{share:.0%}" for share in saved)])
 
 
 def compare_peers(name: str, program: str, workloads: str, columns: Columns, rounds: int) -> None:
     cells = run_cells(program, workloads, columns, rounds)
-    table(name, ["Workload", "No options, ns", *columns], rows_of(cells, columns))
+    print_cells(name, cells, columns)
     if BASELINE:
-        print_baseline(name, cells)
+        print_baseline(name, cells, columns)
 
 
 def steady() -> None:
-    polling = {"Tuned by `delayq_poll`, × libev": ("poll", "libev")}
-    compare_peers("steady", "steady", "fixed idle jittered",
-                  NO_OPTIONS | LIBEVENT | TUNED | polling, 3)
+    libevent = {"No options, × libevent": ("no-options", "libevent")}
+    compare_peers("steady", "steady", "fixed idle jittered", NO_OPTIONS | libevent | TUNED, 3)
 
 
 def cost() -> None:
     libuv = {"No options, × libuv": ("no-options", "libuv")}
-    compare_peers("cost", "cost", CHANGES,
-                  NO_OPTIONS | libuv | LIBEVENT | THREAD_SAFE | TUNED | WHEEL, 3)
+    compare_peers("cost", "cost", CHANGES, NO_OPTIONS | libuv | THREAD_SAFE | TUNED | WHEEL, 3)
 
 
 def bare() -> None:
@@ -98,5 +97,4 @@ def bare() -> None:
 
 
 def guards() -> None:
-    compare_peers("guards", "cost-bare", "equal descending descending-future hold cache",
-                  NO_OPTIONS | TUNED, 3)
+    compare_peers("guards", "cost-bare", "equal descending descending-future hold cache", TUNED, 3)

@@ -5,7 +5,7 @@ import os
 import select
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 from measure import BASELINE, Sample, duration, figure, in_turn, middle, progress, run, table

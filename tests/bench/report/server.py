@@ -11,7 +11,7 @@ ROWS = {
     "A timerfd for each connection; linked timeouts": ("epoll-kernel", "ring-kernel"),
 }
 ROUNDS = 3
-LOOP_ROUNDS = 9
+LOOP_ROUNDS = 7
 
 
 def run_rounds(transport: str, servers: list[str], rounds: int, pairs: int) -> list[Sample]:

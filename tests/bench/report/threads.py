@@ -22,7 +22,7 @@ COLUMNS = {
     "1,000, two threads": (1_000, 2),
     "A million, two threads": (1_000_000, 2),
 }
-ROUNDS = 5
+ROUNDS = 3
 
 Cell = tuple[str, int, int]
 
