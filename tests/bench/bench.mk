@@ -12,12 +12,11 @@ $(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(BUILD)/obj/tests/bench/bench.o 
 bench_parts = $(call objects,$(wildcard tests/bench/$(1)_*.c))
 $(foreach program,$(BENCH_PROGRAMS),$(eval $(program): $(call bench_parts,$(notdir $(program)))))
 
-$(BUILD)/obj/tests/bench/cost-bare.o: $(BUILD)/obj/tests/bench/cost.o
-	@cp $< $@
-$(BUILD)/obj/tests/bench/bare_%.o: tests/bench/%.c $(BUILD)/config | bench-peers $(WRAP_NAMES)
+# cost-bare is cost, compiled without connections.
+$(BUILD)/obj/tests/bench/%-bare.o: tests/bench/%.c $(BUILD)/config | bench-peers $(WRAP_NAMES)
 	@mkdir -p $(@D)
 	$(call say,CC)$(COMPILE) -DBARE_TIMERS -MMD -MP -c $< -o $@
-$(BUILD)/bench/cost-bare: $(subst /cost_,/bare_cost_,$(call bench_parts,cost))
+$(BUILD)/bench/cost-bare: $(patsubst %.o,%-bare.o,$(call bench_parts,cost))
 
 $(BUILD)/bench/cost $(BUILD)/bench/cost-bare: $(BUILD)/obj/tests/bench/wheel.o
 $(BUILD)/bench/threads: $(call objects,demo/many_queues/pool.c)
@@ -45,7 +44,7 @@ bench-peers:
 		echo '  sudo apt-get install libev-dev libuv1-dev libevent-dev default-jdk-headless' \
 			'golang-go strace python3'; exit 1; }
 
-# ONLY names sections of report/__main__.py. BASELINE is a folder with another build's shared library.
+# ONLY names sections of report/__main__.py. BASELINE is the folder of another build.
 bench: bench-programs $(DELAYCAT)
 	@$(if $(BASELINE),test -e '$(BASELINE)/$(SONAME)' || \
 		{ echo 'BASELINE: there is no $(SONAME) in $(BASELINE)' >&2; exit 1; })
