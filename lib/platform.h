@@ -1,4 +1,4 @@
-/* What the sources ask of the C library, so that they need no flags. Each includes this first. */
+/* What the sources ask of the C library and the compiler. Each includes this first. */
 #ifndef DQ_PLATFORM_H
 #define DQ_PLATFORM_H
 
@@ -23,6 +23,11 @@
 #if defined(__arm__) && !defined(__clang__)
 #pragma GCC optimize("unwind-tables")
 #endif
+
+/* For the inner steps, and for prefetches: GCC drops calls to a function that does nothing else. */
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define NOINLINE __attribute__((noinline))
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
 
 /* -DDELAYQ_URING=0 leaves out the loop's io_uring backend, and so liburing. */
 #ifndef DELAYQ_URING

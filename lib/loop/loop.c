@@ -12,10 +12,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* A turn's budget of items. Descriptors wait for that many, so it grows only with their work. */
-#define ITEMS_PER_TURN 1024
-#define ITEMS_PER_WATCH 16
-
 struct watch {
     watch_tag tag; /* 0 if the descriptor is not watched. */
     uint32_t events;
@@ -35,7 +31,7 @@ struct delayq_loop {
     atomic_uint stops_unread; /* Calls of delayq_loop_stop whose write has not been read. */
     bool stop_pending;        /* Read, and not yet answered by a return from delayq_loop_run. */
     bool turning;
-    bool attached; /* To the queue. */
+    int hint_count; /* Of the last wait. */
 };
 
 /*
@@ -91,7 +87,6 @@ static int set_up(delayq_loop *loop, enum delayq_backend kind)
     int timer_fd = dq_attach_loop(loop->queue);
     if (timer_fd < 0)
         return timer_fd;
-    loop->attached = true;
     return add_watch(loop, timer_fd, (struct watch){.events = POLLIN}, false);
 }
 
@@ -120,8 +115,6 @@ void delayq_loop_destroy(delayq_loop *loop)
     bool inherited = loop->backend && is_inherited(loop);
     if (loop->backend)
         loop->backend->close(loop->backend, inherited);
-    if (loop->attached && !inherited)
-        dq_detach_loop(loop->queue);
     if (loop->stop_fd >= 0)
         close(loop->stop_fd);
     free(loop->watches.rows);
@@ -169,10 +162,11 @@ int delayq_loop_unwatch(delayq_loop *loop, int fd)
     return error;
 }
 
-static int run_watches(delayq_loop *loop, int hint_count)
+static int run_watches(void *arg)
 {
+    delayq_loop *loop = arg;
     int ran = 0;
-    for (int i = 0; i < hint_count; i++) {
+    for (int i = 0; i < loop->hint_count; i++) {
         /* A callback may change or end any watch, so each is looked up afresh. */
         struct hint hint = loop->backend->hint(loop->backend, i);
         const struct watch *watch = watch_of(loop, dq_tag_fd(hint.tag));
@@ -187,20 +181,10 @@ static int run_watches(delayq_loop *loop, int hint_count)
     return ran;
 }
 
-/* Watches come first, so that a reply can remove its timeout. */
 static int run_callbacks(delayq_loop *loop, int hint_count)
 {
-    int error = dq_begin_turn(loop->queue);
-    if (error < 0)
-        return error;
-    uint64_t set_before = dq_deadlines_set(loop->queue);
-    int watches = run_watches(loop, hint_count);
-    uint64_t budget = ITEMS_PER_TURN + ITEMS_PER_WATCH * (uint64_t)watches +
-                      (dq_deadlines_set(loop->queue) - set_before);
-    size_t most = (size_t)dq_min((int64_t)budget, INT_MAX - watches);
-    int items = delayq_dispatch(loop->queue, most, loop->on_due, loop->arg);
-    /* An error will still be there on the next turn. */
-    return items < 0 && watches > 0 ? watches : watches + items;
+    loop->hint_count = hint_count;
+    return dq_run_turn(loop->queue, &(struct turn){run_watches, loop, loop->on_due, loop->arg});
 }
 
 /*

@@ -30,15 +30,3 @@ int64_t dq_clock_alarm(const struct clock *clock, int64_t time)
         return time;
     return time <= clock->manual_time ? AT_ONCE : DELAYQ_NEVER;
 }
-
-int64_t dq_clock_to_monotonic(struct clock *clock, int64_t time, int64_t now)
-{
-    if (clock->kind.id == CLOCK_MONOTONIC)
-        return time;
-    return dq_sum(now, dq_sum(time, -dq_clock_read(clock)));
-}
-
-int64_t dq_clock_longest_sleep(const struct clock *clock)
-{
-    return clock->kind.id == CLOCK_MONOTONIC ? DELAYQ_NEVER : DELAYQ_SEC(1);
-}

@@ -66,9 +66,4 @@ static inline int64_t dq_clock_may_have_passed(const struct clock *clock)
 /* What to set a timer or a sleep for, so that it ends at `time`. */
 int64_t dq_clock_alarm(const struct clock *clock, int64_t time);
 
-/* When `time` will come on CLOCK_MONOTONIC, which reads `now`, unless the clock jumps meanwhile. */
-int64_t dq_clock_to_monotonic(struct clock *clock, int64_t time, int64_t now);
-/* How long a thread may sleep on CLOCK_MONOTONIC before it must look for such a jump. */
-int64_t dq_clock_longest_sleep(const struct clock *clock);
-
 #endif

@@ -1,8 +1,8 @@
-/* Hands due items to a consumer, and counts how late they were. */
+/* What take.c and dispatch.c share: handing the head to a consumer, and counting its lateness. */
 #ifndef DQ_DELIVER_H
 #define DQ_DELIVER_H
 
-#include "call.h"
+#include "queue.h"
 
 /* Searching from the last delivery's bucket is quicker than taking a logarithm. */
 static inline void dq_count_lateness(struct deliveries *deliveries, int64_t deadline, int64_t now)
@@ -31,7 +31,16 @@ ALWAYS_INLINE void dq_deliver(delayq *queue, uint32_t slot, int64_t now, struct 
         dq_store_remove(&queue->store, slot);
 }
 
-/* Returns how many items it took, or -ESHUTDOWN. */
-int dq_deliver_due(delayq *queue, struct delayq_item *items, size_t max);
+/*
+ * Ends a call that has answered the descriptor, and returns `count`. The watcher will now wait for
+ * the next expiry, so it needs one, even for the same time, and should hear if there will be none.
+ */
+static inline int dq_rearm_and_leave(delayq *queue, int count)
+{
+    dq_timer_acknowledge(&queue->timer, &queue->clock);
+    dq_note_change(queue);
+    int error = dq_leave(queue);
+    return count != 0 ? count : error;
+}
 
 #endif

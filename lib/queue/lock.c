@@ -1,4 +1,11 @@
-/* Makes the lock, and waits for it when it is busy. */
+/*
+ * Makes the lock, and waits for it when it is busy.
+ *
+ * A mutex goes to whoever asks first after an unlock, so a thread that has to be woken would always
+ * lose to one that is running. So a thread that must sleep first claims the lock, and then no
+ * newcomer tries it. Threads wait at a gate for their turn to claim. Producers pass a gate of their
+ * own before that one, so however many there are, at most one is ahead of a consumer.
+ */
 #include "../platform.h"
 
 #include "lock.h"
@@ -6,9 +13,8 @@
 /* Pauses between tries. */
 #define FIRST_BACKOFF 16
 #define LAST_BACKOFF 512
-/* Time enough for a sleeper to wake and make its call. */
-#define NAP DELAYQ_US(200)
-#define MOST_DOUBLINGS 16
+/* How long to sleep before asking whether the thread ahead is frozen, say in a signal handler. */
+#define LONGEST_SLEEP DELAYQ_MS(20)
 
 int dq_mutex_init(pthread_mutex_t *mutex, bool inherits)
 {
@@ -24,74 +30,98 @@ int dq_mutex_init(pthread_mutex_t *mutex, bool inherits)
 int dq_lock_init(struct lock *lock, uint32_t flags)
 {
     *lock = (struct lock){.skipped = flags & DELAYQ_SINGLE_THREAD,
-                          .inherits = flags & DELAYQ_PRIO_INHERIT};
+                          .inherits = flags & DELAYQ_PRIO_INHERIT,
+                          .gate = PTHREAD_MUTEX_INITIALIZER,
+                          .producer_gate = PTHREAD_MUTEX_INITIALIZER};
     return dq_mutex_init(&lock->mutex, lock->inherits);
+}
+
+/* A child of fork may find it held, and a held mutex must not be destroyed. */
+static void destroy_if_free(pthread_mutex_t *mutex)
+{
+    if (pthread_mutex_trylock(mutex) != 0)
+        return;
+    pthread_mutex_unlock(mutex);
+    pthread_mutex_destroy(mutex);
 }
 
 void dq_lock_destroy(struct lock *lock)
 {
-    /* A child of fork may find it held, and a held mutex must not be destroyed. */
-    if (pthread_mutex_trylock(&lock->mutex) != 0)
-        return;
-    pthread_mutex_unlock(&lock->mutex);
-    pthread_mutex_destroy(&lock->mutex);
-}
-
-/*
- * A mutex goes to whoever asks first after an unlock, so a thread that has to be woken always loses
- * to one that is running. A nap evens that out. Each takes twice as many calls as the last, so that
- * a sleeper which has stalled does not slow the rest.
- */
-void dq_lock_charge_for_sleeper(struct lock *lock, uint32_t calls)
-{
-    if (atomic_load_explicit(&lock->sleepers, memory_order_relaxed) > 0)
-        lock->debt += calls * (DEBT_LIMIT / CALLS_BEFORE_NAP >> lock->naps);
-}
-
-/* With inheritance the kernel hands the mutex over, and a real-time thread must not nap. */
-bool dq_lock_collect_debt(struct lock *lock)
-{
-    dq_lock_charge_for_sleeper(lock, 1);
-    if (lock->debt < DEBT_LIMIT)
-        return false;
-    lock->debt = 0;
-    if (lock->naps < MOST_DOUBLINGS)
-        lock->naps++;
-    return !lock->inherits;
-}
-
-/* Not sched_yield, which returns at once if the other thread is waking on another core. */
-void dq_step_aside(void)
-{
-    struct timespec nap = dq_timespec(NAP);
-    int cancel_state;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    clock_nanosleep(CLOCK_MONOTONIC, 0, &nap, NULL);
-    pthread_setcancelstate(cancel_state, &cancel_state);
-}
-
-static void sleep_for_mutex(struct lock *lock)
-{
-    int64_t start = dq_now(CLOCK_MONOTONIC);
-    atomic_fetch_add_explicit(&lock->sleepers, 1, memory_order_relaxed);
-    pthread_mutex_lock(&lock->mutex);
-    atomic_fetch_sub_explicit(&lock->sleepers, 1, memory_order_relaxed);
-    dq_lock_forgive(lock);
-    lock->slept += (uint64_t)(dq_now(CLOCK_MONOTONIC) - start);
+    destroy_if_free(&lock->mutex);
+    destroy_if_free(&lock->gate);
+    destroy_if_free(&lock->producer_gate);
 }
 
 /*
  * A call holds the mutex for far less time than it takes to sleep and be woken. Staying away for
- * longer each time also lets the holder make a run of calls with the queue in its own cache. With
- * inheritance that would only put off lending the holder this thread's priority.
+ * longer each time also lets the holder make a run of calls with the queue in its own cache.
  */
-void dq_lock_contend(struct lock *lock)
+static bool spin_for(struct lock *lock)
 {
-    for (int pauses = FIRST_BACKOFF; pauses <= LAST_BACKOFF && !lock->inherits; pauses *= 2) {
+    for (int pauses = FIRST_BACKOFF; pauses <= LAST_BACKOFF; pauses *= 2) {
         for (int i = 0; i < pauses; i++)
             dq_relax();
-        if (pthread_mutex_trylock(&lock->mutex) == 0)
-            return;
+        if (dq_lock_try(lock))
+            return true;
     }
-    sleep_for_mutex(lock);
+    return false;
+}
+
+/* On the wall clock, as musl and ThreadSanitizer lack pthread_mutex_clocklock. */
+static bool lock_soon(pthread_mutex_t *mutex)
+{
+    struct timespec limit = dq_timespec(dq_now(CLOCK_REALTIME) + LONGEST_SLEEP);
+    return pthread_mutex_timedlock(mutex, &limit) == 0;
+}
+
+static void set_claimed(struct lock *lock, bool claimed)
+{
+    atomic_store_explicit(&lock->claimed, claimed, memory_order_relaxed);
+}
+
+/* Returns false if it took the lock itself instead, which a frozen thread had left unused. */
+static bool pass_gate(struct lock *lock, pthread_mutex_t *gate)
+{
+    while (!lock_soon(gate)) {
+        if (pthread_mutex_trylock(&lock->mutex) == 0) {
+            set_claimed(lock, false);
+            return false;
+        }
+    }
+    return true;
+}
+
+static void claim(struct lock *lock)
+{
+    if (!pass_gate(lock, &lock->gate))
+        return;
+    /* Again after each sleep, in case this thread was taken for a frozen one. */
+    do
+        set_claimed(lock, true);
+    while (!lock_soon(&lock->mutex));
+    set_claimed(lock, false);
+    pthread_mutex_unlock(&lock->gate);
+}
+
+static void claim_as_producer(struct lock *lock)
+{
+    if (!pass_gate(lock, &lock->producer_gate))
+        return;
+    claim(lock);
+    pthread_mutex_unlock(&lock->producer_gate);
+}
+
+void dq_lock_contend(struct lock *lock, enum caller caller)
+{
+    if (!lock->inherits && spin_for(lock))
+        return;
+    int64_t start = dq_now(CLOCK_MONOTONIC);
+    /* With inheritance the kernel hands the mutex over, and lends priority only to its holder. */
+    if (lock->inherits)
+        pthread_mutex_lock(&lock->mutex);
+    else if (caller == CONSUMER)
+        claim(lock);
+    else
+        claim_as_producer(lock);
+    lock->slept += (uint64_t)(dq_now(CLOCK_MONOTONIC) - start);
 }

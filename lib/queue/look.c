@@ -1,13 +1,15 @@
-/* The public calls that look at pending items, and delayq_clear, which is a walk over them. */
+/* The public calls that look at one item, or at the statistics. */
 #include "../platform.h"
 
-#include "held.h"
+#include "queue.h"
+
+#include <string.h>
 
 int delayq_peek(delayq *queue, struct delayq_item *item)
 {
-    if (!queue || !item)
-        return -EINVAL;
-    dq_enter(queue);
+    int error = item ? dq_enter(queue, PRODUCER) : -EINVAL;
+    if (error < 0)
+        return error;
     uint32_t slot = dq_store_find_head(&queue->store).slot;
     if (slot != NO_SLOT)
         *item = dq_store_item(&queue->store, slot);
@@ -17,9 +19,9 @@ int delayq_peek(delayq *queue, struct delayq_item *item)
 
 int delayq_get(delayq *queue, delayq_id id, struct delayq_item *item)
 {
-    if (!queue || !item)
-        return -EINVAL;
-    dq_enter(queue);
+    int error = item ? dq_enter(queue, PRODUCER) : -EINVAL;
+    if (error < 0)
+        return error;
     int state = dq_store_state(&queue->store, id);
     if (state == DELAYQ_PENDING)
         *item = dq_store_item(&queue->store, dq_slot_of(id));
@@ -31,63 +33,57 @@ int delayq_get(delayq *queue, delayq_id id, struct delayq_item *item)
 
 size_t delayq_size(delayq *queue)
 {
-    if (!queue)
+    if (dq_enter(queue, PRODUCER) < 0)
         return 0;
-    dq_enter(queue);
     size_t size = dq_store_count(&queue->store);
     dq_leave(queue);
     return size;
 }
 
-void delayq_foreach(delayq *queue, delayq_item_fn *visit, void *arg)
+static uint64_t count_deliveries(const delayq *queue)
 {
-    if (!queue || !visit)
+    uint64_t count = 0;
+    for (int i = 0; i < DELAYQ_LATENESS_BUCKETS; i++)
+        count += queue->deliveries.lateness[i];
+    return count;
+}
+
+/* Unsigned, as the span between two times can exceed INT64_MAX. */
+static uint64_t time_since(const delayq *queue, int64_t time)
+{
+    int64_t now = dq_clock_time(&queue->clock);
+    return time < now ? (uint64_t)now - (uint64_t)time : 0;
+}
+
+void delayq_get_stats(delayq *queue, struct delayq_stats *stats)
+{
+    if (!stats || dq_enter(queue, PRODUCER) < 0)
         return;
-    delayq_lock(queue);
-    queue->visiting++;
-    dq_note_change(queue); /* So that no offer skips its checks. */
-    for (uint32_t slot = 0; (slot = dq_store_next(&queue->store, slot)) != NO_SLOT; slot++) {
-        struct delayq_item item = dq_store_item(&queue->store, slot);
-        if (!dq_store_is_held(&queue->store, slot))
-            visit(&item, arg);
-    }
-    queue->visiting--;
-    delayq_unlock(queue);
+    struct store_stats store = dq_store_stats(&queue->store);
+    uint64_t delivered = count_deliveries(queue);
+    *stats = (struct delayq_stats){
+        .offered = store.entered,
+        .delivered = delivered,
+        .removed = store.entered - delivered - dq_store_count(&queue->store),
+        .pending = dq_store_count(&queue->store),
+        .waiting = queue->waiters.taker_count,
+        .wakeups = queue->waiters.wakeups,
+        .rearms = queue->timer.rearms,
+        .bytes = sizeof(*queue) + store.bytes,
+        .held = store.held,
+        .peak = store.peak,
+        .full = queue->full,
+        .overdue = time_since(queue, dq_store_find_head(&queue->store).deadline),
+        .lock_wait = queue->lock.slept,
+        .overslept = queue->waiters.overslept,
+    };
+    dq_leave(queue);
 }
 
-struct clearing {
-    delayq *queue;
-    delayq_item_fn *release;
-    void *arg;
-    size_t count;
-};
-
-static void clear_item(const struct delayq_item *item, void *arg)
+void delayq_get_lateness(delayq *queue, uint64_t counts[DELAYQ_LATENESS_BUCKETS])
 {
-    struct clearing *clearing = arg;
-    delayq_remove(clearing->queue, item->id, NULL);
-    clearing->count++;
-    if (clearing->release)
-        clearing->release(item, clearing->arg);
-}
-
-static void cancel_all_held(delayq *queue)
-{
-    for (uint32_t slot = 0; (slot = dq_store_next(&queue->store, slot)) != NO_SLOT; slot++)
-        if (dq_store_is_held(&queue->store, slot))
-            dq_cancel_held(queue, slot);
-}
-
-size_t delayq_clear(delayq *queue, delayq_item_fn *release, void *arg)
-{
-    if (!queue)
-        return 0;
-    struct clearing clearing = {.queue = queue, .release = release, .arg = arg};
-    delayq_lock(queue);
-    /* Held items first, or a delayq_done in `release` could make one pending behind the walk. */
-    if (dq_holds_items(queue))
-        cancel_all_held(queue);
-    delayq_foreach(queue, clear_item, &clearing);
-    delayq_unlock(queue);
-    return clearing.count;
+    if (!counts || dq_enter(queue, PRODUCER) < 0)
+        return;
+    memcpy(counts, queue->deliveries.lateness, sizeof(queue->deliveries.lateness));
+    dq_leave(queue);
 }

@@ -1,7 +1,7 @@
 /* The public calls on a queue as a whole: its life cycle, lock, memory and clock. */
 #include "../platform.h"
 
-#include "call.h"
+#include "queue.h"
 #include "seed.h"
 
 #include <stdlib.h>
@@ -42,16 +42,16 @@ int delayq_create(delayq **queue, const struct delayq_options *options)
         free(made);
         return error;
     }
-    dq_settle(made);
+    dq_lock_acquire(&made->lock, PRODUCER);
+    dq_settle_and_unlock(made);
     *queue = made;
     return 0;
 }
 
 void delayq_close(delayq *queue)
 {
-    if (!queue)
+    if (dq_enter(queue, PRODUCER) < 0)
         return;
-    dq_enter(queue);
     queue->closed = true;
     dq_note_change(queue);
     dq_leave(queue);
@@ -63,19 +63,15 @@ void delayq_destroy(delayq *queue)
         return;
     dq_store_release(&queue->store);
     dq_lock_destroy(&queue->lock);
-    int cancel_state;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    dq_timer_close(&queue->timer);
-    pthread_setcancelstate(cancel_state, &cancel_state);
+    /* Not disarmed first: a child of fork shares its parent's timer. */
+    dq_timerfd_close(queue->timer.fd);
     free(queue);
 }
 
 void delayq_lock(delayq *queue)
 {
-    if (!queue)
-        return;
-    dq_enter(queue);
-    dq_lock_nest(&queue->lock);
+    if (dq_enter(queue, PRODUCER) == 0)
+        dq_lock_nest(&queue->lock);
 }
 
 void delayq_unlock(delayq *queue)
@@ -83,26 +79,23 @@ void delayq_unlock(delayq *queue)
     if (!queue || !dq_lock_is_mine(&queue->lock))
         return;
     dq_lock_unnest(&queue->lock);
-    if (!dq_in_batch(queue)) /* It may have been of any length. */
-        dq_lock_charge_for_sleeper(&queue->lock, CALLS_BEFORE_NAP);
     dq_leave(queue);
 }
 
 int delayq_reserve(delayq *queue, size_t count)
 {
-    if (!queue)
-        return -EINVAL;
-    dq_enter(queue);
-    int result = dq_store_reserve(&queue->store, count);
+    int result = dq_enter(queue, PRODUCER);
+    if (result < 0)
+        return result;
+    result = dq_store_reserve(&queue->store, count);
     dq_leave(queue);
     return result;
 }
 
 void delayq_trim(delayq *queue)
 {
-    if (!queue)
+    if (dq_enter(queue, PRODUCER) < 0)
         return;
-    dq_enter(queue);
     dq_store_trim(&queue->store);
     dq_leave(queue);
 }
@@ -113,7 +106,9 @@ int64_t delayq_now(delayq *queue)
         return -EINVAL;
     if (!dq_clock_is_manual(&queue->clock))
         return dq_clock_time(&queue->clock);
-    dq_enter(queue);
+    int error = dq_enter(queue, PRODUCER);
+    if (error < 0)
+        return error;
     int64_t now = dq_clock_read(&queue->clock);
     dq_leave(queue);
     return now;
@@ -123,7 +118,9 @@ int delayq_advance(delayq *queue, int64_t elapsed)
 {
     if (!queue || !dq_clock_is_manual(&queue->clock) || elapsed < 0)
         return -EINVAL;
-    dq_enter(queue);
+    int error = dq_enter(queue, PRODUCER);
+    if (error < 0)
+        return error;
     dq_clock_advance(&queue->clock, elapsed);
     dq_note_change(queue);
     dq_leave(queue);

@@ -1,23 +1,40 @@
-/* The public calls that block until an item is due, and the one that ends a wait. */
+/* The public calls that copy due items out: the takes, which wait for one, and the poll. */
 #include "../platform.h"
 
 #include "deliver.h"
-#include "park.h"
-#include "roles.h"
+#include "wait.h"
 
-static int take(delayq *queue, struct delayq_item *items, size_t max, int64_t timeout_end,
-                const struct delayq_token *token)
+/* Returns how many it took, or -ESHUTDOWN. In a backlog, an old reading of the clock will do. */
+static int take_due(delayq *queue, struct delayq_item *items, size_t max)
 {
-    for (bool slept = false; !dq_is_raised(token); slept = true) {
-        int result = dq_deliver_due(queue, items, max);
-        if (result > 0 && slept)
-            dq_rouse_for_burst(queue);
+    bool precise = !queue->deliveries.backlog;
+    int64_t now = precise ? dq_clock_read(&queue->clock) : dq_clock_read_roughly(&queue->clock);
+    int count = 0;
+    for (; (size_t)count < max; count++) {
+        struct head head = dq_store_find_head(&queue->store);
+        if (head.deadline > now && !precise) {
+            now = dq_clock_read(&queue->clock);
+            precise = true;
+        }
+        if (head.deadline > now) {
+            queue->deliveries.backlog = false;
+            return count == 0 && dq_is_finished(queue, head.deadline) ? -ESHUTDOWN : count;
+        }
+        dq_deliver(queue, head.slot, now, &items[count]);
+    }
+    queue->deliveries.backlog = dq_store_count(&queue->store) > 0;
+    return count;
+}
+
+static int take(delayq *queue, struct delayq_item *items, size_t max, struct wait *wait)
+{
+    while (!dq_is_interrupted(wait)) {
+        int result = take_due(queue, items, max);
         if (result == 0)
-            result = dq_refuse_wait(queue, timeout_end);
+            result = dq_refuse_wait(queue, wait);
         if (result != 0)
             return result;
-        struct waiter waiter = {.alarm = dq_choose_alarm(queue), .token = token};
-        dq_park(queue, &queue->takers, &waiter, timeout_end);
+        dq_wait_for_item(queue, wait);
     }
     return -EINTR;
 }
@@ -28,9 +45,11 @@ int delayq_take_many(delayq *queue, struct delayq_item *items, size_t max, int64
     if (!queue || !items || max == 0 || timeout < 0)
         return -EINVAL;
     dq_test_cancel(queue);
-    int64_t timeout_end = dq_timeout_end(timeout);
-    dq_enter(queue);
-    int result = take(queue, items, max, timeout_end, token);
+    struct wait wait = {.timeout_end = dq_timeout_end(timeout), .token = token};
+    int result = dq_enter(queue, CONSUMER);
+    if (result < 0)
+        return result;
+    result = take(queue, items, max, &wait);
     dq_leave(queue);
     return result;
 }
@@ -41,14 +60,14 @@ int delayq_take(delayq *queue, struct delayq_item *item)
     return result < 0 ? result : 0;
 }
 
-void delayq_interrupt(delayq *queue, struct delayq_token *token)
+int delayq_poll(delayq *queue, struct delayq_item *items, size_t max)
 {
-    if (!queue || !token)
-        return;
-    dq_enter(queue);
-    __atomic_store_n(&token->raised, 1, __ATOMIC_RELAXED);
-    dq_waiters_interrupt(queue, &queue->takers, token);
-    dq_waiters_interrupt(queue, &queue->putters, token);
-    dq_waiters_interrupt(queue, &queue->cancellers, token);
+    int error = items && max > 0 ? dq_enter(queue, CONSUMER) : -EINVAL;
+    if (error < 0)
+        return error;
+    int count = take_due(queue, items, max);
+    if (count < 0 || (size_t)count < max)
+        return dq_rearm_and_leave(queue, count);
     dq_leave(queue);
+    return count;
 }

@@ -3,8 +3,33 @@
 
 #include "timer.h"
 
+#include <pthread.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
+
+int dq_timerfd_open(clockid_t clock)
+{
+    int fd = timerfd_create(clock, TFD_NONBLOCK | TFD_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
+
+int dq_timerfd_set(int fd, int64_t time)
+{
+    struct itimerspec setting = {0};
+    if (time != DELAYQ_NEVER)
+        setting.it_value = dq_timespec(time);
+    return timerfd_settime(fd, TFD_TIMER_ABSTIME, &setting, NULL) < 0 ? -errno : 0;
+}
+
+void dq_timerfd_close(int fd)
+{
+    if (fd < 0)
+        return;
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    close(fd);
+    pthread_setcancelstate(cancel_state, &cancel_state);
+}
 
 struct timer dq_timer(void)
 {
@@ -13,15 +38,9 @@ struct timer dq_timer(void)
 
 int dq_timer_open(struct timer *timer, const struct clock *clock)
 {
-    timer->fd = timerfd_create(clock->kind.id, TFD_NONBLOCK | TFD_CLOEXEC);
-    return timer->fd < 0 ? -errno : 0;
-}
-
-void dq_timer_close(struct timer *timer)
-{
-    /* Not disarmed first: a child of fork shares its parent's timer. */
-    if (dq_timer_is_open(timer))
-        close(timer->fd);
+    if (!dq_timer_is_open(timer))
+        timer->fd = dq_timerfd_open(clock->kind.id);
+    return timer->fd;
 }
 
 static bool has_expired(const struct timer *timer, const struct clock *clock)
@@ -43,15 +62,12 @@ static bool has_come(struct clock *clock, int64_t time)
 /* Every timerfd_settime clears readiness, so the library never has to read the descriptor. */
 static int rearm(struct timer *timer, int64_t wake)
 {
-    struct itimerspec setting = {0};
-    if (wake != DELAYQ_NEVER)
-        setting.it_value = dq_timespec(wake);
+    int error = dq_timerfd_set(timer->fd, wake);
     timer->rearms++;
-    timer->spent = timerfd_settime(timer->fd, TFD_TIMER_ABSTIME, &setting, NULL) < 0;
-    if (timer->spent)
-        return -errno;
-    timer->armed = wake;
-    return 0;
+    timer->spent = error < 0;
+    if (error == 0)
+        timer->armed = wake;
+    return error;
 }
 
 /* A lazy timer that keeps being moved earlier goes halfway to now, ahead of the next moves. */

@@ -10,12 +10,17 @@
 #define MOST_EXACT_STEPS 32
 
 struct timer {
-    int fd;        /* -1 until it is asked for. */
+    int fd;        /* Negative until it is asked for. */
     bool spent;    /* Its readiness may have been used up: the next update must re-arm. */
     uint8_t steps; /* Moves to an earlier time since a lazy timer last fired. */
     int64_t armed; /* DELAYQ_NEVER when disarmed, AT_ONCE when it has fired. */
     uint64_t rearms;
 };
+
+/* Any timerfd. Closing ignores a negative `fd`, and is not a cancellation point. */
+int dq_timerfd_open(clockid_t clock);
+int dq_timerfd_set(int fd, int64_t time);
+void dq_timerfd_close(int fd);
 
 static inline bool dq_timer_is_open(const struct timer *timer)
 {
@@ -23,8 +28,8 @@ static inline bool dq_timer_is_open(const struct timer *timer)
 }
 
 struct timer dq_timer(void);
+/* Returns its descriptor, which it makes if there is none. */
 int dq_timer_open(struct timer *timer, const struct clock *clock);
-void dq_timer_close(struct timer *timer);
 
 /* A consumer has found nothing more due, and will wait for the next expiry. */
 void dq_timer_acknowledge(struct timer *timer, const struct clock *clock);

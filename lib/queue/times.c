@@ -15,7 +15,7 @@ struct timespec dq_timespec(int64_t time)
     /* Zero would disarm a timerfd, and a negative time is refused. */
     time = dq_max(time, 1);
     if (sizeof(time_t) < sizeof(int64_t))
-        time = dq_min(time, DELAYQ_SEC(INT32_MAX));
+        time = dq_min(time, END_OF_32_BIT_TIME);
     return (struct timespec){.tv_sec = (time_t)(time / DELAYQ_SEC(1)),
                              .tv_nsec = (long)(time % DELAYQ_SEC(1))};
 }

@@ -10,6 +10,8 @@
 #define AT_ONCE INT64_MIN
 /* Clocks and wake-ups stop here, so that DELAYQ_NEVER never comes. */
 #define END_OF_TIME (DELAYQ_NEVER - 1)
+/* Where time_t or the kernel's calls have 32 bits, no later time can be waited for. */
+#define END_OF_32_BIT_TIME DELAYQ_SEC(INT32_MAX)
 
 static inline int64_t dq_min(int64_t a, int64_t b)
 {

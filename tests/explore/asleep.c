@@ -1,7 +1,7 @@
 /* What must hold whenever every thread is asleep, and so nobody is about to put it right. */
 #include "ledger.h"
 
-/* A waiter that is this late no longer counts as covering the head. */
+/* How long after the leader a deputy may wake for items that are due together. */
 #define GRACE DELAYQ_MS(1)
 
 static void check_places(void)
@@ -47,13 +47,14 @@ static void check_sleeper(const struct call *call)
     }
 }
 
-/* The others may be relying on a frozen taker, but only until the next offer. */
-static void check_takeover(int64_t wake)
+/* Unless a taker has left the deputy's place vacant, only a lone item waits for a frozen leader. */
+static void check_takeover(int64_t wake, int64_t first_to_wake)
 {
-    int64_t overdue_from = later(later(wake, first_entry(NULL)->set_at), tally.last_stall);
-    if (ledger.freezes == 1 && wake != DELAYQ_NEVER && ledger.last_moved == 0)
-        REQUIRE(ledger.last_offer <= overdue_from + GRACE + KERNEL_TICK,
-                "no taker has stepped in for a frozen one");
+    int64_t second = wake_for(first_entry(first_entry(NULL))->deadline);
+    if (ledger.freezes == 1 && ledger.takes_ended == 0 && ledger.last_moved == 0 &&
+        second != DELAYQ_NEVER)
+        REQUIRE(first_to_wake <= later(second, wake + ledger.options.spin + GRACE),
+                "no taker will step in for a frozen one");
 }
 
 static void check_sleepers(int64_t wake)
@@ -72,7 +73,7 @@ static void check_sleepers(int64_t wake)
     if (takers == 0 || first <= later(wake, noticed_by()))
         return;
     REQUIRE(count_frozen(TAKING) > 0, "no taker will wake for the head");
-    check_takeover(wake);
+    check_takeover(wake, first);
 }
 
 static void check_timer(int64_t wake)
@@ -82,7 +83,7 @@ static void check_timer(int64_t wake)
         watched |= thread_awaits_descriptor(thread) && !thread_is_frozen(thread);
     if (watched)
         REQUIRE(virtual_timer_end() <= wake, "the descriptor's watcher will not wake for the head");
-    if (ledger.was_read || (ledger.turns > 0 && !ledger.has_descriptor))
+    if (ledger.was_read)
         return;
     bool exact = ledger.has_descriptor && ledger.dispatches == 0 && ledger.highest == 0 &&
                  !(ledger.options.flags & DELAYQ_LAZY_REARM);

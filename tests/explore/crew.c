@@ -18,14 +18,15 @@ static void run_thread(int thread)
     delayq_clear(queue, NULL, NULL);
 }
 
-void perform(void (*direct)(void), void (*work)(int), int crew_size, uint32_t flags,
-             struct schedule schedule)
+void perform_with(void (*direct)(void), void (*work)(int), int crew_size,
+                  struct delayq_options options, struct schedule schedule)
 {
     virtual_reset();
-    REMAKE(.flags = flags);
+    remake_queue(options);
     director = direct;
     crew = work;
     delivered = 0;
+    schedule.queue = queue;
     schedule.thread_count = 1 + crew_size;
     schedule.run_thread = run_thread;
     schedule.timer_slack = TIMER_SLACK;
@@ -45,7 +46,7 @@ int take_within(int thread, int64_t timeout)
     struct delayq_item item;
     int result = delayq_take_many(queue, &item, 1, timeout, NULL);
     if (result == 1) {
-        deliveries[number_of(&item)] = (struct delivery){thread, kernel.monotonic - item.deadline};
+        deliveries[number_of(&item)] = (struct delivery){thread, delayq_now(queue) - item.deadline};
         delivered++;
     }
     return result;

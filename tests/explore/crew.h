@@ -15,8 +15,14 @@ extern struct delivery {
 extern int delivered;
 
 /* The director is thread 0. When it returns, the queue is closed and cleared. */
-void perform(void (*direct)(void), void (*work)(int thread), int crew_size, uint32_t flags,
-             struct schedule schedule);
+void perform_with(void (*direct)(void), void (*work)(int thread), int crew_size,
+                  struct delayq_options options, struct schedule schedule);
+
+static inline void perform(void (*direct)(void), void (*work)(int thread), int crew_size,
+                           uint32_t flags, struct schedule schedule)
+{
+    perform_with(direct, work, crew_size, (struct delayq_options){.flags = flags}, schedule);
+}
 
 void offer_after(int64_t delay, int number);
 /* These enter what they take in `deliveries`. */

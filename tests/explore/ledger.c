@@ -24,7 +24,7 @@ int64_t wake_for(int64_t deadline)
 
 int64_t noticed_by(void)
 {
-    return ledger.last_moved + (ledger.last_moved == 0 || is_manual() ? 0 : DELAYQ_SEC(1));
+    return ledger.last_moved + (ledger.last_moved > 0 && ledger.options.spin > 0 ? TICK : 0);
 }
 
 const struct entry *first_entry(const struct entry *except)
@@ -79,7 +79,8 @@ void begin_call(int thread, enum call_kind kind, int64_t timeout, bool has_token
     ledger.calls[thread] = (struct call){.kind = kind,
                                          .start = kernel.monotonic,
                                          .timeout_end = after(kernel.monotonic, timeout),
-                                         .has_token = has_token};
+                                         .has_token = has_token,
+                                         .is_doomed = ledger.calls[thread].is_doomed};
 }
 
 /* A call that waits has done part of its work by its first unlock, long before it returns. */
@@ -89,6 +90,7 @@ void record_unlock(int thread)
     if (call->has_unlocked)
         return;
     call->has_unlocked = true;
+    call->arrival = ++ledger.arrivals;
     call->first_unlock = queue_now();
     if (call->kind == CANCELLING && call->entry->place == HELD && call->entry->id == call->id) {
         call->found_held = true;

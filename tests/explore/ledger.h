@@ -40,7 +40,9 @@ struct call {
     int64_t start;
     int64_t timeout_end;
     bool has_token;
+    bool is_doomed; /* Its thread has been cancelled. */
     bool has_unlocked;
+    int arrival;          /* The place of its first unlock among those of all calls. */
     int64_t first_unlock; /* On the queue's clock. */
     struct entry *entry;  /* Of a cancel, as is `id`. */
     delayq_id id;
@@ -57,14 +59,14 @@ extern struct ledger {
     bool has_descriptor; /* The application has called delayq_fd. */
     bool was_read;       /* By a watcher that has yet to poll to the end. */
     int dispatches;      /* Under way, and so yet to re-arm. */
-    int turns;           /* Of loops, likewise. */
     int64_t manual_now;
     int64_t highest; /* Of the queue's clock, before it was last set back. */
     int64_t last_moved;
-    int64_t last_offer;
     int64_t last_thaw; /* It may be still to come. */
     uint64_t deliveries;
     int freezes;
+    int takes_ended;
+    int arrivals;
     int sequence;
     int thread_count;
     int item_count;
@@ -88,7 +90,7 @@ static inline bool is_interrupted(const struct call *call)
 int64_t queue_now(void);
 /* When consumers owe a deadline a wake-up. */
 int64_t wake_for(int64_t deadline);
-/* A taker may take a second to notice that a real clock was moved. */
+/* When takers must have noticed that the clock was last moved. A spinner goes by ticks. */
 int64_t noticed_by(void);
 
 /* The earliest pending item, leaving out `except`. If there is none, one at DELAYQ_NEVER. */

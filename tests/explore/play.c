@@ -113,6 +113,8 @@ static void carry_out(int thread, struct step step)
         break;
     case CANCEL_THREAD:
         thread_cancel(step.subject);
+        ledger.calls[step.subject].is_doomed = true;
+        ledger.takes_ended++;
         break;
     case FREEZE:
         thread_freeze(step.subject, span_of(step));
@@ -189,6 +191,9 @@ const char *play(const struct scenario *scenario, const struct setting *setting,
         return "no queue";
     carry_out_all(ledger.thread_count - 1, scenario->before, 0);
 
+    schedule.queue = ledger.queue;
+    if (scenario->contends)
+        schedule.trylock = TRYLOCK_FAILS_IF_HELD;
     schedule.thread_count = ledger.thread_count;
     schedule.start_after = start_after;
     schedule.run_thread = run_thread;

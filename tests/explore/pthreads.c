@@ -1,24 +1,47 @@
 /* The thread calls that the scheduler replaces. Outside a run they do nothing. */
 #include "thread.h"
 
+#include <poll.h>
 #include <setjmp.h>
+#include <signal.h>
 #include <string.h>
 
 /* Written over a mutex or a condition variable that is destroyed. */
 #define DESTROYED 0xDD
+/* Thread n's own timerfd has this number plus n, and no real descriptor has. */
+#define FIRST_OWN_TIMER 31000
 
 static void require_intact(const void *object)
 {
     REQUIRE(*(const unsigned char *)object != DESTROYED, "a thread uses what has been destroyed");
 }
 
+/* A thread that was already on its way may pass a sleeper, but it may not come round again. */
+static void pass_sleepers(void)
+{
+    for (struct thread *thread = threads; thread < threads + run.schedule->thread_count; thread++) {
+        if (thread->state != LOCKING || !is_queues(thread->wanted) || thread->until == DELAYQ_NEVER)
+            continue;
+        uint32_t bit = UINT32_C(1) << run.current % 32;
+        REQUIRE(run.gave_up || !(thread->passed_by & bit), "a thread starves one that sleeps");
+        thread->passed_by |= bit;
+    }
+}
+
+static int *count_for(const pthread_mutex_t *mutex)
+{
+    return is_gate(mutex) ? &self()->gates_held : &self()->mutexes_held;
+}
+
 static void take(pthread_mutex_t *mutex)
 {
     require_intact(mutex);
     mutex->__data.__owner = run.current + 1;
-    self()->mutexes_held++;
-    if (is_queues(mutex))
+    ++*count_for(mutex);
+    if (is_queues(mutex)) {
         run.queue_holder = run.current;
+        pass_sleepers();
+    }
 }
 
 static void send_to_a_processor(struct thread *thread)
@@ -41,24 +64,45 @@ static void wake_first_in_line(const pthread_mutex_t *mutex)
     }
 }
 
-int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex)
+/* Returns whether the time ran out. */
+static bool await_mutex(enum state state, int64_t until)
 {
-    if (!is_scheduled())
-        return 0;
+    block(state, until);
+    run.gave_up |= until <= kernel.monotonic;
+    return until <= kernel.monotonic;
+}
+
+static int lock_by(pthread_mutex_t *mutex, int64_t until)
+{
     require_intact(mutex);
     REQUIRE(holder_of(mutex) != run.current, "a thread locks a mutex twice");
     self()->wanted = mutex;
+    self()->passed_by = 0;
     while (run.schedule->wake_latency > 0 && holder_of(mutex) >= 0) {
         self()->ticket = run.tickets++;
-        block(ON_MUTEX, DELAYQ_NEVER);
+        if (await_mutex(ON_MUTEX, until) && holder_of(mutex) >= 0)
+            return ETIMEDOUT;
     }
-    if (!run.schedule->prunes || self()->mutexes_held == 0 || holder_of(mutex) >= 0)
-        block(LOCKING, DELAYQ_NEVER);
+    bool is_choice = !run.schedule->prunes || self()->mutexes_held == 0 || holder_of(mutex) >= 0;
+    if (is_choice && await_mutex(LOCKING, until))
+        return ETIMEDOUT;
     self()->was_refused = false;
     take(mutex);
     if (run.schedule->call_time > 0 && is_queues(mutex))
         thread_sleep(run.schedule->call_time);
     return 0;
+}
+
+int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex)
+{
+    return is_scheduled() ? lock_by(mutex, DELAYQ_NEVER) : 0;
+}
+
+int __wrap_pthread_mutex_timedlock(pthread_mutex_t *mutex, const struct timespec *until)
+{
+    /* The wall clock may have been set back since the caller read it. */
+    int64_t span = earlier(nanoseconds_of(until) - virtual_now(CLOCK_REALTIME), DELAYQ_SEC(1));
+    return is_scheduled() ? lock_by(mutex, kernel.monotonic + span) : 0;
 }
 
 static bool is_refused(const pthread_mutex_t *mutex)
@@ -87,7 +131,7 @@ int __wrap_pthread_mutex_unlock(pthread_mutex_t *mutex)
         return 0;
     REQUIRE(holder_of(mutex) == run.current, "a thread unlocks a mutex that it does not hold");
     mutex->__data.__owner = 0;
-    self()->mutexes_held--;
+    --*count_for(mutex);
     self()->just_read_clock = false;
     if (run.schedule->wake_latency > 0)
         wake_first_in_line(mutex);
@@ -135,20 +179,32 @@ int __wrap_pthread_setcancelstate(int state, int *old)
     return 0;
 }
 
+/*
+ * With -fexceptions, glibc leaves a pthread_cleanup_push handler for the unwinder to find. Without,
+ * it registers a setjmp, and the handler ends in __pthread_unwind_next.
+ */
+static _Noreturn void unwind(void)
+{
+    if (self()->cleanup_count == 0)
+        coroutine_unwind(end_thread);
+    const __pthread_unwind_buf_t *cleanup = self()->cleanups[--self()->cleanup_count];
+    sigjmp_buf handler = {0};
+    memcpy(handler, cleanup->__cancel_jmp_buf, sizeof(cleanup->__cancel_jmp_buf));
+    siglongjmp(handler, 1);
+}
+
 static void act_on_cancel(void)
 {
     if (!self()->cancelled || self()->cancel_state == PTHREAD_CANCEL_DISABLE)
         return;
     self()->cancel_state = PTHREAD_CANCEL_DISABLE;
-    /*
-     * With -fexceptions, glibc leaves a pthread_cleanup_push handler for the unwinder to find.
-     * Without, it registers a setjmp, and the handler ends in __pthread_unwind_next.
-     */
-    if (!self()->cleanup)
-        coroutine_unwind(end_thread);
-    sigjmp_buf handler = {0};
-    memcpy(handler, self()->cleanup->__cancel_jmp_buf, sizeof(self()->cleanup->__cancel_jmp_buf));
-    siglongjmp(handler, 1);
+    unwind();
+}
+
+static int64_t with_timer_slack(int64_t end)
+{
+    bool has_slack = kernel.monotonic < end && end < DELAYQ_NEVER - self()->timer_slack;
+    return has_slack ? end + self()->timer_slack : end;
 }
 
 int __wrap_pthread_cond_timedwait(pthread_cond_t *cond, pthread_mutex_t *mutex,
@@ -162,8 +218,7 @@ int __wrap_pthread_cond_timedwait(pthread_cond_t *cond, pthread_mutex_t *mutex,
     self()->cond = cond;
     self()->wanted = mutex;
     int64_t end = until ? nanoseconds_of(until) : DELAYQ_NEVER;
-    bool has_slack = kernel.monotonic < end && end < DELAYQ_NEVER - self()->timer_slack;
-    block(WAITING, has_slack ? end + self()->timer_slack : end);
+    block(WAITING, with_timer_slack(end));
     self()->cond = NULL;
     take(mutex);
     tally.wakeups++;
@@ -205,18 +260,45 @@ void __wrap_pthread_testcancel(void)
     self()->missed_signal = false;
 }
 
-/* Not a point of choice: the thread's next lock is one, and it touches nothing before that. */
+bool create_own_timer(clockid_t clock, int *fd)
+{
+    if (!is_scheduled() || !self()->is_waiter)
+        return false;
+    self()->timer_clock = clock;
+    *fd = run.schedule->no_timerfds ? -1 : FIRST_OWN_TIMER + run.current;
+    errno = EMFILE;
+    return true;
+}
+
+bool set_own_timer(int fd, int64_t expiry)
+{
+    if (fd < FIRST_OWN_TIMER)
+        return false;
+    struct thread *owner = &threads[fd - FIRST_OWN_TIMER];
+    REQUIRE(owner->is_waiter, "a timerfd is set after its thread has left");
+    owner->timer_expiry = expiry;
+    return true;
+}
+
+int __wrap_ppoll(struct pollfd *fds, nfds_t count, const struct timespec *span,
+                 const sigset_t *mask)
+{
+    REQUIRE(count == 1 && fds->fd == FIRST_OWN_TIMER + run.current && fds->events == POLLIN &&
+                !mask,
+            "a thread polls something other than its timerfd");
+    act_on_cancel();
+    block(POLLING, span ? with_timer_slack(kernel.monotonic + nanoseconds_of(span)) : DELAYQ_NEVER);
+    tally.wakeups++;
+    act_on_cancel();
+    return 0;
+}
+
+/* A call sleeps only to wait for the lock, or for what its caller asked. */
 int __wrap_clock_nanosleep(clockid_t clock, int flags, const struct timespec *time,
                            struct timespec *left)
 {
-    (void)clock, (void)flags, (void)left;
-    if (!is_scheduled())
-        return 0;
-    act_on_cancel();
-    tally.naps++;
-    if (run.schedule->naps_take_time)
-        thread_sleep(nanoseconds_of(time));
-    return 0;
+    (void)clock, (void)flags, (void)time, (void)left;
+    schedule_fail("a call sleeps on purpose");
 }
 
 pthread_t __wrap_pthread_self(void)
@@ -227,23 +309,22 @@ pthread_t __wrap_pthread_self(void)
 int __wrap_prctl(int option, ...)
 {
     (void)option;
-    tally.slack_queries++;
     return (int)self()->timer_slack;
 }
 
 __cleanup_fct_attribute void __wrap___pthread_register_cancel(__pthread_unwind_buf_t *cleanup)
 {
-    self()->cleanup = cleanup;
+    self()->cleanups[self()->cleanup_count++] = cleanup;
 }
 
 __cleanup_fct_attribute void __wrap___pthread_unregister_cancel(__pthread_unwind_buf_t *cleanup)
 {
     (void)cleanup;
-    self()->cleanup = NULL;
+    self()->cleanup_count--;
 }
 
 __cleanup_fct_attribute void __wrap___pthread_unwind_next(__pthread_unwind_buf_t *cleanup)
 {
     (void)cleanup;
-    end_thread();
+    unwind();
 }

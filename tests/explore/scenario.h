@@ -67,6 +67,7 @@ struct scenario {
     struct step before[MOST_STEPS];
     uint32_t flags; /* Added to the setting's. */
     uint32_t capacity;
+    bool contends; /* A thread that finds the lock busy goes through its gates. */
 };
 
 /* What a run did before the queue was wound up. */

@@ -32,16 +32,30 @@ static void say(const char *what, int thread)
         printf("%12.3f ms  thread %d %s\n", (double)kernel.monotonic / 1e6, thread, what);
 }
 
+/* On CLOCK_MONOTONIC, unless its timer's clock is stepped meanwhile. */
+static int64_t end_of_sleep(const struct thread *thread)
+{
+    if (thread->state != POLLING)
+        return thread->until;
+    return earlier(thread->until,
+                   thread->timer_expiry - virtual_now(thread->timer_clock) + kernel.monotonic);
+}
+
 static bool is_awake(const struct thread *thread)
 {
-    return thread->woken || thread->until <= kernel.monotonic;
+    return thread->woken || end_of_sleep(thread) <= kernel.monotonic;
+}
+
+static bool is_waiting(const struct thread *thread)
+{
+    return thread->state == WAITING || thread->state == POLLING || thread->state == SPINNING;
 }
 
 /* A thread that is about to lock a waiter's mutex may owe signals, and would hold others up. */
 static bool is_frozen(const struct thread *thread)
 {
     return thread->not_before > kernel.monotonic && thread->mutexes_held == 0 &&
-           (thread->state != LOCKING || is_queues(thread->wanted));
+           (thread->state != LOCKING || coroutine_of(thread->wanted) < 0);
 }
 
 /*
@@ -64,6 +78,8 @@ static bool can_run(const struct thread *thread)
     case RUNNING:
         return true;
     case LOCKING:
+        if (is_awake(thread))
+            return true;
         if (is_queues(thread->wanted))
             return !is_kept_from_the_queue(thread);
         if (is_signalling(thread) && run.queue_holder >= 0)
@@ -73,6 +89,7 @@ static bool can_run(const struct thread *thread)
         return is_awake(thread) && holder_of(thread->wanted) < 0 &&
                !(run.schedule->prunes && is_kept_from_the_queue(thread));
     case ON_MUTEX:
+    case POLLING:
     case SPINNING:
     case SLEEPING:
         return is_awake(thread);
@@ -88,8 +105,9 @@ static bool can_run(const struct thread *thread)
 /* To do so while the queue is locked would show nothing that doing so a little later does not. */
 static bool can_wake_spuriously(const struct thread *thread)
 {
-    return thread->state == WAITING && !is_awake(thread) && !is_frozen(thread) &&
-           !is_kept_from_the_queue(thread) && holder_of(thread->wanted) < 0;
+    bool sleeps =
+        thread->state == POLLING || (thread->state == WAITING && holder_of(thread->wanted) < 0);
+    return sleeps && !is_awake(thread) && !is_frozen(thread) && !is_kept_from_the_queue(thread);
 }
 
 static int64_t next_event(void)
@@ -97,8 +115,8 @@ static int64_t next_event(void)
     int64_t next = virtual_timer_end();
     for (const struct thread *thread = threads; thread < threads + run.schedule->thread_count;
          thread++) {
-        if (!is_awake(thread) && thread->until < next)
-            next = thread->until;
+        if (!is_awake(thread) && end_of_sleep(thread) < next)
+            next = end_of_sleep(thread);
         if (is_frozen(thread) && thread->state != ENDED && thread->not_before < next)
             next = thread->not_before;
     }
@@ -110,12 +128,17 @@ static int64_t next_event(void)
 static bool sleep_together(void)
 {
     int ended = 0;
+    bool held_up = run.queue_holder >= 0; /* Some call is half done. */
     for (int i = 0; i < run.schedule->thread_count; i++) {
         ended += threads[i].state == ENDED;
+        held_up |= threads[i].state == LOCKING && is_gate(threads[i].wanted);
+        REQUIRE(threads[i].gates_held == 0 ||
+                    (threads[i].state != ENDED && !is_waiting(&threads[i])),
+                "a thread has kept a gate");
         REQUIRE(threads[i].mutexes_held == 0 || threads[i].state == SLEEPING,
                 "a thread has ended or blocked with a mutex locked");
     }
-    if (run.schedule->on_all_asleep)
+    if (run.schedule->on_all_asleep && !held_up)
         run.schedule->on_all_asleep();
     if (ended == run.schedule->thread_count)
         return false;
@@ -234,6 +257,8 @@ const char *schedule_run(const struct schedule *schedule)
     run = (struct run){.schedule = schedule, .current = OUTSIDE, .queue_holder = -1};
     tally = (struct tally){0};
     kernel.before_call = before_kernel_call;
+    kernel.create_other = create_own_timer;
+    kernel.set_other = set_own_timer;
     for (int i = 0; i < schedule->thread_count; i++) {
         threads[i] = (struct thread){
             .state = SLEEPING,
@@ -241,12 +266,20 @@ const char *schedule_run(const struct schedule *schedule)
             .timer_slack = schedule->timer_slack};
         coroutine_prepare(i, start_thread);
     }
+    run.is_on = true;
     switch_to(pick_thread());
+    run.is_on = false;
     return run.failure;
 }
 
 void set_unobserved(bool unobserved)
 {
+    /* Such a call passes the gates at once, and would use up another thread's claim. */
+    static bool claimed;
+    if (unobserved)
+        claimed = run.is_on && run.schedule->queue->lock.claimed;
+    else if (claimed)
+        run.schedule->queue->lock.claimed = true;
     run.unobserved = unobserved;
 }
 
@@ -273,7 +306,12 @@ void thread_cancel(int thread)
     struct thread *victim = &threads[thread];
     victim->cancelled = true;
     if (victim->cancel_state == PTHREAD_CANCEL_ENABLE)
-        victim->woken |= victim->state == WAITING || victim->state == SPINNING;
+        victim->woken |= is_waiting(victim);
+}
+
+void thread_wake_spuriously(int thread)
+{
+    threads[thread].woken |= is_waiting(&threads[thread]);
 }
 
 void thread_freeze(int thread, int64_t span)
@@ -285,8 +323,7 @@ void thread_freeze(int thread, int64_t span)
 
 int64_t thread_wakes_at(int thread)
 {
-    enum state state = threads[thread].state;
-    return state == WAITING || state == SPINNING ? threads[thread].until : -1;
+    return is_waiting(&threads[thread]) ? end_of_sleep(&threads[thread]) : -1;
 }
 
 bool thread_awaits_descriptor(int thread)

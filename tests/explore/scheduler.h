@@ -22,6 +22,7 @@ enum trylock_rule {
 };
 
 struct schedule {
+    delayq *queue;
     int thread_count;
     const int64_t *start_after; /* For each thread, or NULL. */
     void (*run_thread)(int thread);
@@ -36,7 +37,7 @@ struct schedule {
     int64_t timer_slack;                 /* Each thread's, to begin with. */
     int64_t wake_latency;                /* From a signal or an unlock until the sleeper runs. */
     int64_t call_time;                   /* How long the queue's mutex is held each time. */
-    bool naps_take_time;
+    bool no_timerfds;                    /* Waiters cannot make one. */
     enum trylock_rule trylock;
     int most_points; /* More than this many, and the threads are taken to be in an endless loop. */
     /*
@@ -52,10 +53,8 @@ struct schedule {
 extern struct tally {
     int signals;
     int locked_signals; /* Those sent with the queue locked. */
-    int wakeups;        /* Waits on a condition variable that have ended. */
+    int wakeups;        /* Waits, on a condition variable or a timerfd, that have ended. */
     int failed_trylocks;
-    int naps;
-    int slack_queries;
     int64_t last_stall; /* The last time to which the clock moved while a thread could have run. */
 } tally;
 
@@ -82,9 +81,10 @@ void thread_sleep(int64_t span);
 void thread_await_descriptor(bool edge_triggered);
 void thread_set_timer_slack(int64_t slack);
 void thread_cancel(int thread);
+void thread_wake_spuriously(int thread);
 /*
  * Stops a thread for `span`, as a signal handler would, from the first moment that it holds no
- * mutex and owes no signal. A signal to its condition variable stays pending.
+ * mutex but a gate, and owes no signal. A signal to its condition variable stays pending.
  */
 void thread_freeze(int thread, int64_t span);
 

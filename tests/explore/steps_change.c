@@ -37,16 +37,33 @@ static bool is_full(size_t more)
            count_in(PENDING) + count_in(HELD) + more >= ledger.options.capacity;
 }
 
+/* The puts that wait, and came before `put`. Those that are on their way out may count or not. */
+static size_t count_puts_before(const struct call *put, bool or_leaving)
+{
+    size_t count = 0;
+    for (const struct call *call = ledger.calls; call < ledger.calls + ledger.thread_count; call++)
+        count += call != put && call->kind == PUTTING && call->has_unlocked &&
+                 (or_leaving || (!is_interrupted(call) && !call->is_doomed &&
+                                 (!put->has_unlocked || call->arrival < put->arrival)));
+    return count;
+}
+
 static void check_added(int thread, int result, int when_full)
 {
+    struct call *call = &ledger.calls[thread];
+    bool is_put = call->kind == PUTTING;
+    call->kind = OTHER_CALL;
     if (is_interrupted(&ledger.calls[thread]))
         REQUIRE(result == -EINTR, "a put ignored its token");
     else if (ledger.closed)
         REQUIRE(result == -ESHUTDOWN, "a closed queue did not refuse an item");
     else if (result == 0)
-        REQUIRE(!is_full(0), "a queue is over its capacity");
+        REQUIRE(!is_full(is_put ? count_puts_before(call, false) : 0),
+                "a queue is over its capacity, or a put has overtaken another");
     else
-        REQUIRE(result == when_full && is_full(count_in(PROMISED)), "an item was refused room");
+        REQUIRE(result == when_full &&
+                    is_full(count_in(PROMISED) + (is_put ? count_puts_before(call, true) : 0)),
+                "an item was refused room");
     if (result == -ETIMEDOUT)
         check_timeout(thread);
 }
@@ -70,8 +87,6 @@ int add_item(int thread, struct step step)
         return result;
     record_pending(entry, deadline_of(entry));
     REQUIRE(is_as_aimed(thread, aim, entry->deadline), "a deadline is not what its call asked");
-    /* The call may have read the clock at once, and then stalled. */
-    ledger.last_offer = later(ledger.last_offer, ledger.calls[thread].start);
     return 0;
 }
 

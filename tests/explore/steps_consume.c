@@ -31,6 +31,7 @@ void take(int thread, struct step step)
     begin_call(thread, TAKING, span_of(step), step.action == TAKE_TOKEN);
     int result = delayq_take_many(ledger.queue, items, (size_t)step.subject, span_of(step),
                                   token_of(thread));
+    ledger.takes_ended++;
     REQUIRE((result == -EINTR) == is_interrupted(&ledger.calls[thread]), "a token was misread");
     REQUIRE(result > 0 || result == -EINTR || result == -ESHUTDOWN || result == -ETIMEDOUT,
             "a take failed");
@@ -92,16 +93,20 @@ static int answer_by_dispatch(struct watcher *watcher)
     return count;
 }
 
+/* They take as long as an item does. */
+static int run_watches(void *watcher)
+{
+    handle_items(watcher);
+    return 0;
+}
+
 static int take_turn(struct watcher *watcher)
 {
-    int error = dq_begin_turn(ledger.queue);
-    if (error < 0)
-        return error;
-    /* The time that the loop's watches take. */
-    ledger.turns++;
-    handle_items(watcher);
-    int count = answer_by_dispatch(watcher);
-    ledger.turns--;
+    struct turn turn = {
+        .run_watches = run_watches, .loop = watcher, .on_due = on_due, .arg = watcher};
+    ledger.dispatches++;
+    int count = dq_run_turn(ledger.queue, &turn);
+    ledger.dispatches--;
     return count;
 }
 
@@ -120,7 +125,6 @@ static void run_loop(struct watcher *watcher)
         thread_await_descriptor(false);
     }
     require_shutdown(count);
-    dq_detach_loop(ledger.queue);
 }
 
 void ask_for_descriptor(void)

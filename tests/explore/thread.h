@@ -3,6 +3,7 @@
 #define TESTS_THREAD_H
 
 #include "coroutine.h"
+#include "queue/queue.h"
 #include "scheduler.h"
 
 #include <pthread.h>
@@ -14,6 +15,7 @@ enum state {
     LOCKING,
     ON_MUTEX,
     WAITING,
+    POLLING,
     SPINNING,
     SLEEPING,
     ON_LEVEL,
@@ -28,8 +30,12 @@ struct thread {
     int64_t timer_slack;
     const pthread_mutex_t *wanted; /* While LOCKING, ON_MUTEX or WAITING. */
     const pthread_cond_t *cond;
-    int ticket; /* Its place among those that are ON_MUTEX. */
-    int mutexes_held;
+    int ticket;       /* Its place among those that are ON_MUTEX. */
+    int mutexes_held; /* But for the lock's gates. */
+    int gates_held;
+    uint32_t passed_by; /* A bit for each thread that got the queue while this one slept on it. */
+    clockid_t timer_clock; /* Of the timerfd that it is POLLING. */
+    int64_t timer_expiry;
     bool woken;
     bool cancelled;
     int cancel_state;
@@ -38,16 +44,19 @@ struct thread {
     bool just_read_clock;
     bool missed_signal; /* One came while it ran, so a spinner's flag may be worth another look. */
     bool was_refused;
-    __pthread_unwind_buf_t *cleanup;
+    __pthread_unwind_buf_t *cleanups[4];
+    int cleanup_count;
 };
 
 extern struct run {
     const struct schedule *schedule;
+    bool is_on;
     int current;
     int queue_holder;
     int signallers; /* How many threads is_signalling holds for. */
     int points;
     int tickets;
+    bool gave_up; /* A timed wait for a mutex has run out. */
     bool unobserved;
     const char *failure;
 } run;
@@ -63,10 +72,15 @@ static inline bool is_scheduled(void)
     return run.current != OUTSIDE && !run.unobserved;
 }
 
-/* The others are waiters' own, and live on their stacks. */
 static inline bool is_queues(const pthread_mutex_t *mutex)
 {
-    return coroutine_of(mutex) < 0;
+    return mutex == &run.schedule->queue->lock.mutex;
+}
+
+/* The rest are waiters' own, and live on their stacks. */
+static inline bool is_gate(const pthread_mutex_t *mutex)
+{
+    return coroutine_of(mutex) < 0 && !is_queues(mutex);
 }
 
 /* A mutex keeps its holder's number, plus one, where glibc would keep the thread's id. */
@@ -87,5 +101,9 @@ static inline bool is_signalling(const struct thread *thread)
 /* A point of choice. Returns when this thread can leave `state`, and has been chosen. */
 void block(enum state state, int64_t until);
 _Noreturn void end_thread(void);
+
+/* For the virtual kernel: a timerfd that a waiter makes is its own. */
+bool create_own_timer(clockid_t clock, int *fd);
+bool set_own_timer(int fd, int64_t expiry);
 
 #endif

@@ -1,7 +1,4 @@
 /* A loop whose queue has other consumers, or holds its items, on both backends. */
-#include "queue/turn.h"
-
-#include "support/blocked.h"
 #include "support/loop.h"
 
 #include <sys/eventfd.h>
@@ -108,29 +105,6 @@ TEST_BACKENDS(a_turn_that_a_watch_ends_inside_the_lock_still_rearms_before_the_n
     close(fd);
 }
 
-static void move_head_earlier(int fd, uint32_t events, void *id)
-{
-    (void)fd;
-    (void)events;
-    for (int i = 0; i < 10; i++)
-        assert_ok(delayq_reschedule_at(queue, *(delayq_id *)id, deadline_of(*(delayq_id *)id) - 1));
-}
-
-TEST_BACKENDS(a_loop_that_outlives_another_rearms_once_a_turn_again)
-{
-    REMAKE();
-    delayq_loop *loop = make_loop(ignore_item, NULL);
-    delayq_loop_destroy(make_loop(ignore_item, NULL));
-    delayq_id id = offer_at(delayq_now(queue) + DELAYQ_SEC(1000), 1);
-    int fd = eventfd(1, EFD_CLOEXEC);
-    assert_ok(delayq_loop_watch(loop, fd, POLLIN, move_head_earlier, &id));
-    uint64_t before = stats().rearms;
-    assert_equal(delayq_loop_step(loop, 0), 1);
-    assert_equal(stats().rearms - before, 1);
-    delayq_loop_destroy(loop);
-    close(fd);
-}
-
 static void beat_three_times(const struct delayq_item *item, void *arg)
 {
     (void)arg;
@@ -218,29 +192,4 @@ TEST_BACKENDS(a_dispatch_on_another_thread_neither_waits_for_the_turn_nor_ends_i
     assert_equal(delayq_size(queue), 1);
     delayq_loop_destroy(loop);
     close(fd);
-}
-
-static int call_as_a_loop(struct blocked *call)
-{
-    if (number_of(&call->item) == 0)
-        return dq_before_wait(queue);
-    if (number_of(&call->item) == 1)
-        return (int)dq_deadlines_set(queue);
-    dq_detach_loop(queue);
-    return 0;
-}
-
-/* A step stops at the first of these that takes the lock, so each is called by itself. */
-TEST(the_loops_own_calls_on_the_queue_wait_for_a_batch)
-{
-    assert_true(dq_attach_loop(queue) >= 0);
-    for (int which = 0; which < 3; which++) {
-        struct blocked call = {.item.data = data_of(which)};
-        delayq_lock(queue);
-        start_blocked(&call, call_as_a_loop);
-        bool waited = !call.done;
-        delayq_unlock(queue);
-        assert_ok(join_blocked(&call));
-        assert_true(waited);
-    }
 }

@@ -1,7 +1,7 @@
 /* Checks the store's invariants by slow, plain scans. */
 #include "audit.h"
 
-#include "queue/state.h"
+#include "queue/queue.h"
 
 static bool is_pending(const struct store *store, uint32_t slot)
 {

@@ -80,7 +80,7 @@ SCENARIO(setting_the_wall_clock_back_does_not_stretch_a_timeout, REALTIME,
 SCENARIO(the_wall_clock_goes_back_after_the_timer_has_fired, REALTIME, .before = {{OFFER, 0, 2}},
          .threads = {{DO(POLL_AFTER_READ)}, {NAP(2), {MOVE_CLOCK, 0, -5}, {OFFER, 1, 1}}})
 
-SCENARIO(a_suspend_past_the_deadline_is_noticed_within_a_second, BOOTTIME | REALTIME,
+SCENARIO(a_suspend_past_the_deadline_is_noticed_at_once, BOOTTIME | REALTIME,
          .before = {{OFFER, 0, 3600000}}, .threads = {{WAIT}, {NAP(10), {MOVE_CLOCK, 0, 7200000}}})
 
 SCENARIO(one_dispatch_for_each_edge_leaves_nothing_behind, RUNNING_CLOCKS,
@@ -131,6 +131,29 @@ SCENARIO(a_waiter_that_wakes_by_itself_outlasts_its_signal, DEFAULT | WITH_SPIN,
 SCENARIO(a_frozen_taker_does_not_keep_the_close_from_the_rest, DEFAULT,
          .threads = {{WAIT}, {WAIT}, {{FREEZE, 0, 50}, DO(CLOSE)}})
 
+SCENARIO(a_second_item_brings_a_deputy_to_a_leader_that_freezes_at_any_point, DEFAULT | REALTIME,
+         .threads = {{WAIT}, {WAIT}, {WAIT}, {{OFFER, 0, 2}, {FREEZE, 2, 50}, {OFFER, 1, 9}}})
+
+SCENARIO(a_wall_clock_that_is_set_forward_wakes_the_leader_and_the_deputy, REALTIME,
+         .before = {{OFFER, 0, 2000}, {OFFER, 1, 3000}},
+         .threads = {{WAIT}, {{TAKE, 1, 4000}}, {NAP(10), {MOVE_CLOCK, 0, 2500}}})
+
+SCENARIO(nobody_passes_twice_a_thread_that_sleeps_on_the_lock, DEFAULT, .contends = true,
+         .before = {{OFFER, 0, 1}},
+         .threads = {{DO(LOCK), NAP(2), DO(UNLOCK), {OFFER, 1, 0}, {OFFER, 2, 0}, {REMOVE, 1, 0}},
+                     {WAIT, WAIT},
+                     {NAP(1), {OFFER, 3, 5}, {REMOVE, 3, 0}}})
+
+SCENARIO(a_thread_that_freezes_with_the_claim_or_at_a_gate_loses_nothing, DEFAULT, .contends = true,
+         .threads = {{DO(LOCK), NAP(2), {FREEZE, 1, 70}, DO(UNLOCK), {OFFER, 0, 0}},
+                     {NAP(1), {OFFER, 1, 0}},
+                     {NAP(1), WAIT, WAIT}})
+
+SCENARIO(a_batch_that_outlasts_the_waits_at_the_gates_loses_nothing, DEFAULT, .contends = true,
+         .threads = {{DO(LOCK), NAP(30), DO(UNLOCK), {OFFER, 0, 0}},
+                     {NAP(1), {OFFER, 1, 0}},
+                     {NAP(2), WAIT, WAIT}})
+
 TEST(steady_items_cost_one_wake_up_each)
 {
     static const struct scenario scenario = {
@@ -173,12 +196,12 @@ TEST(a_taker_that_is_within_the_spin_does_not_sleep)
     assert_equal(explore(&scenario, WITH_SPIN, 0).most.wakeups, 0);
 }
 
-TEST(a_thread_with_no_timer_slack_wakes_early_only_once)
+TEST(a_thread_with_no_timer_slack_never_wakes_early)
 {
     static const struct scenario scenario = {
         "no-slack", .before = {{OFFER, 0, 3}, {OFFER, 1, 6}, {OFFER, 2, 9}},
         .threads = {{WAIT, WAIT, WAIT}}};
-    assert_in_range(explore(&scenario, LAZY, 0).most.wakeups, 0, 3 + 1);
+    assert_equal(explore(&scenario, LAZY, 0).most.wakeups, 3);
 }
 
 TEST(large_random_scenarios_keep_every_promise)

@@ -94,6 +94,14 @@ RACE(an_offer_may_take_the_room_that_a_put_was_woken_for, 1, RESULT_BIT(0) | RES
      .capacity = 1, .before = {{OFFER, 0, 9}},
      .threads = {{AWAIT_ROOM(1)}, {{REMOVE, 0, 0}, {OFFER, 2, 9}, NAP(1), {REMOVE, 2, 0}}})
 
+SCENARIO(a_thread_that_takes_and_then_puts_goes_behind_the_puts_that_wait, DEFAULT, .capacity = 1,
+         .before = {{OFFER, 0, 0}},
+         .threads = {{AWAIT_ROOM(1)}, {AWAIT_ROOM(2)}, {WAIT, AWAIT_ROOM(3)}, {NAP(5), WAIT, WAIT}})
+
+SCENARIO(puts_keep_their_order_when_an_offer_takes_some_of_their_room, DEFAULT, .capacity = 2,
+         .before = {{OFFER, 0, 9}, {OFFER, 1, 9}},
+         .threads = {{AWAIT_ROOM(2)}, {AWAIT_ROOM(3)}, {NAP(1), DO(CLEAR), {OFFER, 4, 9}}})
+
 SCENARIO(a_cancelled_put_passes_its_room_on, DEFAULT, .capacity = 1, .before = {{OFFER, 0, 9}},
          .threads = {{AWAIT_ROOM(1)}, {AWAIT_ROOM(2)}, {{REMOVE, 0, 0}, {CANCEL_THREAD, 0, 0}}})
 

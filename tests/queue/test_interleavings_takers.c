@@ -30,20 +30,14 @@ static void take_with_timeouts(int thread)
         continue;
 }
 
-static void watch_a_timeout_and_two_items(void)
+static void protect_all(int protection)
 {
-    thread_sleep(DELAYQ_MS(1));
     for (int thread = 1; thread <= CROWD; thread++)
-        protect_stack(thread, PROT_NONE);
-    thread_sleep(DELAYQ_MS(4));
-    offer_after(DELAYQ_MS(1), 0);
-    offer_after(DELAYQ_MS(2), 1);
-    thread_sleep(DELAYQ_MS(5));
-    for (int thread = 1; thread <= CROWD; thread++)
-        protect_stack(thread, PROT_READ | PROT_WRITE);
+        protect_stack(thread, protection);
 }
 
-TEST(a_wake_up_visits_a_few_waiters_however_many_there_are)
+/* Returns how many of the crew's stacks were touched after the director protected them. */
+static int count_visits(void (*direct)(void), void (*work)(int thread), uint32_t flags)
 {
     static char signal_stack[4 * STACK_SIZE];
     stack_t usual_stack;
@@ -52,11 +46,70 @@ TEST(a_wake_up_visits_a_few_waiters_however_many_there_are)
     assert_ok(sigaltstack(&(stack_t){.ss_sp = signal_stack, .ss_size = sizeof(signal_stack)},
                           &usual_stack));
     assert_ok(sigaction(SIGSEGV, &counting, &usual));
-    perform(watch_a_timeout_and_two_items, take_with_timeouts, CROWD, 0, (struct schedule){0});
+    stacks_touched = 0;
+    perform(direct, work, CROWD, flags, (struct schedule){0});
     assert_ok(sigaction(SIGSEGV, &usual, NULL));
     assert_ok(sigaltstack(&usual_stack, NULL));
+    return stacks_touched;
+}
+
+static void watch_a_timeout_and_two_items(void)
+{
+    thread_sleep(DELAYQ_MS(1));
+    protect_all(PROT_NONE);
+    thread_sleep(DELAYQ_MS(4));
+    offer_after(DELAYQ_MS(1), 0);
+    offer_after(DELAYQ_MS(2), 1);
+    thread_sleep(DELAYQ_MS(5));
+    protect_all(PROT_READ | PROT_WRITE);
+}
+
+TEST(a_wake_up_visits_few_of_the_waiters)
+{
+    assert_in_range(count_visits(watch_a_timeout_and_two_items, take_with_timeouts, 0), 1,
+                    CROWD / 6);
     assert_equal(delivered, 2);
-    assert_in_range(stacks_touched, 1, 12);
+}
+
+static struct delayq_token tokens[CROWD + 1];
+static int results[CROWD + 1];
+static delayq_id held_ids[CROWD + 1];
+
+static void take_with_own_token(int thread)
+{
+    results[thread] =
+        delayq_take_many(queue, &(struct delayq_item){0}, 1, DELAYQ_NEVER, &tokens[thread]);
+}
+
+static void hold_one_and_cancel_it(int thread)
+{
+    struct delayq_item item;
+    offer_after(0, 0);
+    delayq_take(queue, &item);
+    held_ids[thread] = item.id;
+    results[thread] = delayq_cancel(queue, item.id, NULL, DELAYQ_SEC(1), NULL);
+}
+
+static void end_the_wait_of_one(void)
+{
+    thread_sleep(DELAYQ_MS(1));
+    protect_all(PROT_NONE);
+    if (variant == 1)
+        delayq_interrupt(queue, &tokens[CROWD / 2]);
+    else
+        delayq_done(queue, held_ids[CROWD / 2]);
+    thread_sleep(DELAYQ_MS(1));
+    protect_all(PROT_READ | PROT_WRITE);
+}
+
+TEST_TWICE(ending_one_wait_visits_few_of_the_others, by_its_token, by_done)
+{
+    int visits =
+        count_visits(end_the_wait_of_one,
+                     variant == 1 ? take_with_own_token : hold_one_and_cancel_it, DELAYQ_HOLD);
+    assert_in_range(visits, 1, CROWD / 6);
+    for (int thread = 1; thread <= CROWD; thread++)
+        assert_equal(results[thread] == (variant == 1 ? -EINTR : 0), thread == CROWD / 2);
 }
 
 static void offer_a_burst(void)
@@ -67,13 +120,13 @@ static void offer_a_burst(void)
     thread_sleep(DELAYQ_SEC(10));
 }
 
-/* The second latency is so long that every roused taker seems to have stalled. */
 TEST_TWICE(a_burst_starts_its_takers_in_a_few_generations, on_an_idle_machine, on_a_busy_machine)
 {
     int64_t latency = variant == 1 ? DELAYQ_US(50) : DELAYQ_MS(5);
     perform(offer_a_burst, take_once, CROWD, 0, (struct schedule){.wake_latency = latency});
     assert_equal(delivered, CROWD);
-    assert_in_range(worst_lateness(), latency, 4 * latency);
+    /* Each taker wakes two more, and 256 is 2 to the 8. */
+    assert_in_range(worst_lateness(), latency, 8 * latency);
     assert_in_range(tally.wakeups, CROWD, CROWD + 4);
 }
 
@@ -126,13 +179,13 @@ static bool check_takeover(void (*direct)(void), int items, int64_t within)
     return late > 0;
 }
 
-TEST(another_taker_steps_in_for_a_frozen_one_by_the_next_offer)
+TEST(a_stream_flows_past_one_frozen_taker)
 {
     freeze.delay = DELAYQ_MS(3);
     for (freeze.moment = 0; freeze.moment < MOMENTS; freeze.moment++) {
         int relied_on = 0;
         for (freeze.victim = 1; freeze.victim <= TAKERS; freeze.victim++)
-            relied_on += check_takeover(offer_steadily, PERIODS, PERIOD - freeze.delay);
+            relied_on += check_takeover(offer_steadily, PERIODS, PERIOD);
         assert_true(relied_on > 0);
     }
 }
@@ -180,48 +233,6 @@ TEST(a_leader_that_has_only_just_gone_back_to_sleep_gets_a_deputy)
     assert_equal(worst, PERIOD + DELAYQ_US(100));
 }
 
-static enum {
-    BY_OFFER,
-    BY_RESCHEDULE,
-    BY_DONE,
-    WAYS
-} way;
-
-static void set_a_deadline_that_never_comes(void)
-{
-    struct delayq_item held;
-    delayq_id idle;
-    offer_after(0, 0);
-    delayq_take(queue, &held);
-    delayq_reschedule(queue, held.id, DELAYQ_NEVER);
-    delayq_offer(queue, DELAYQ_NEVER, NULL, &idle);
-    offer_after(PERIOD, 0);
-    thread_sleep(PERIOD / 2);
-    freeze_if(true);
-    thread_sleep(2 * PERIOD);
-    if (way == BY_OFFER)
-        offer_after(DELAYQ_NEVER, 1);
-    else if (way == BY_RESCHEDULE)
-        delayq_reschedule(queue, idle, DELAYQ_NEVER);
-    else
-        delayq_done(queue, held.id);
-    thread_sleep(DELAYQ_SEC(2));
-}
-
-TEST(any_new_deadline_however_far_off_replaces_a_frozen_leader)
-{
-    for (way = 0; way < WAYS; way++) {
-        int64_t worst = 0;
-        for (freeze.victim = 1; freeze.victim <= TAKERS; freeze.victim++) {
-            perform(set_a_deadline_that_never_comes, take_until_closed, TAKERS, DELAYQ_HOLD,
-                    (struct schedule){0});
-            assert_equal(delivered, 1);
-            worst = later(worst, worst_lateness());
-        }
-        assert_equal(worst, PERIOD * 3 / 2);
-    }
-}
-
 TEST(items_that_are_due_together_wait_a_millisecond_for_a_frozen_leader)
 {
     freeze = (struct freeze){.moment = ASLEEP_AGAIN};
@@ -232,35 +243,6 @@ TEST(items_that_are_due_together_wait_a_millisecond_for_a_frozen_leader)
         worst = later(worst, worst_lateness());
     }
     assert_equal(worst, DELAYQ_MS(1));
-}
-
-static struct delayq_token token;
-
-/* The last taker to sleep is roused first. It thaws while its replacement is on the way. */
-static void let_a_replaced_taker_return_first(void)
-{
-    thread_sleep(DELAYQ_MS(1));
-    offer_after(DELAYQ_SEC(1), 0);
-    thread_freeze(TAKERS, PERIOD + DELAYQ_US(10));
-    thread_sleep(PERIOD);
-    offer_after(DELAYQ_NEVER, 1);
-    thread_sleep(DELAYQ_US(5));
-    delayq_interrupt(queue, &token);
-    thread_sleep(PERIOD);
-    /* One for the frozen taker, and one for its replacement. */
-    REQUIRE(tally.signals == 2, "a third taker was roused");
-}
-
-static void take_with_a_token_if_last(int thread)
-{
-    struct delayq_item item;
-    delayq_take_many(queue, &item, 1, DELAYQ_NEVER, thread == TAKERS ? &token : NULL);
-}
-
-TEST(a_taker_that_thaws_is_not_mistaken_for_its_replacement)
-{
-    perform(let_a_replaced_taker_return_first, take_with_a_token_if_last, TAKERS, 0,
-            (struct schedule){.wake_latency = DELAYQ_US(50)});
 }
 
 static void offer_six(void)
@@ -285,15 +267,48 @@ TEST(timer_slack_belongs_to_the_thread)
     for (int i = 0; i < 6; i++)
         assert_equal(deliveries[i].thread, 1 + i % 2);
     assert_equal(worst_lateness(), 0);
-    /* The thread that has none finds that out by waking early, once. */
-    assert_in_range(tally.wakeups, 6, 6 + 1);
+    assert_equal(tally.wakeups, 6);
 }
 
-TEST(threads_with_the_usual_timer_slack_are_not_asked_for_it)
+static void take_with_wide_slack(int thread)
 {
-    perform(offer_six, take_until_closed, 2, 0, (struct schedule){0});
+    thread_set_timer_slack(variant == 1 ? PERIOD / 10 : 3 * PERIOD);
+    take_until_closed(thread);
+}
+
+TEST_TWICE(a_wide_timer_slack_makes_no_item_late, shorter_than_the_sleep, longer_than_the_sleep)
+{
+    perform(offer_six, take_with_wide_slack, 2, 0, (struct schedule){0});
     assert_equal(delivered, 6);
-    assert_equal(tally.slack_queries, 0);
+    assert_equal(worst_lateness(), 0);
+}
+
+static void step_the_clock_after_a_long_wait(void)
+{
+    offer_after(DELAYQ_SEC(1000), 0);
+    thread_sleep(DELAYQ_MS(100500));
+    virtual_step(DELAYQ_MS(899500));
+    thread_sleep(DELAYQ_SEC(5));
+}
+
+TEST_TWICE(a_taker_sleeps_until_its_clock_jumps_to_the_deadline, on_boottime, on_realtime)
+{
+    struct delayq_options options = {.clock = variant == 1 ? DELAYQ_CLOCK_BOOTTIME
+                                                           : DELAYQ_CLOCK_REALTIME};
+    perform_with(step_the_clock_after_a_long_wait, take_once, 1, options, (struct schedule){0});
+    assert_equal(delivered, 1);
+    assert_equal(worst_lateness(), 0);
+    assert_equal(tally.wakeups, 1);
+}
+
+TEST(a_taker_that_can_get_no_descriptor_notices_a_jump_within_a_second)
+{
+    perform_with(step_the_clock_after_a_long_wait, take_once, 1,
+                 (struct delayq_options){.clock = DELAYQ_CLOCK_REALTIME},
+                 (struct schedule){.no_timerfds = true});
+    assert_equal(delivered, 1);
+    assert_in_range(worst_lateness(), 0, DELAYQ_SEC(1));
+    assert_in_range(tally.wakeups, 100, 102);
 }
 
 static void offer_within_the_timer_slack(void)

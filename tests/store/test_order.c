@@ -1,5 +1,5 @@
 /* In what order and when items leave, and what their ids and deadlines mean. */
-#include "queue/state.h"
+#include "queue/queue.h"
 
 #include "support/check.h"
 

@@ -1,5 +1,5 @@
 /* The store's work, counted: growing, giving memory back, walking, and its shortcuts. */
-#include "queue/state.h"
+#include "queue/queue.h"
 
 #include "model/audit.h"
 #include "support/check.h"

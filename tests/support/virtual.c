@@ -74,6 +74,9 @@ int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
 int __wrap_timerfd_create(clockid_t clock, int flags)
 {
     (void)flags;
+    int fd;
+    if (kernel.create_other && kernel.create_other(clock, &fd))
+        return fd;
     kernel.timer_exists = true;
     kernel.timer_clock = clock;
     return UNUSED_FD;
@@ -83,6 +86,8 @@ int __wrap_timerfd_settime(int fd, int flags, const struct itimerspec *setting,
                            struct itimerspec *old)
 {
     const struct timespec *value = &setting->it_value;
+    if (kernel.set_other && kernel.set_other(fd, nanoseconds_of(value)))
+        return 0;
     if (kernel.before_call)
         kernel.before_call(false);
     if (fd != UNUSED_FD || flags != TFD_TIMER_ABSTIME || old || value->tv_sec < 0 ||

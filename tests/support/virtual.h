@@ -19,6 +19,9 @@ extern struct virtual_kernel {
     bool edge; /* It has fired since a watcher last cleared this. */
     /* Runs at the start of each clock reading and each re-arm. */
     void (*before_call)(bool reads_clock);
+    /* If set, these see each timerfd call first, and return whether it is for some other timer. */
+    bool (*create_other)(clockid_t clock, int *fd);
+    bool (*set_other)(int fd, int64_t expiry);
 } kernel;
 
 void virtual_reset(void);

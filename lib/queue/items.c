@@ -1,0 +1,245 @@
+/*
+ * The public calls that add, move or remove an item.
+ *
+ * A change that needs no lock and no settling skips dq_enter and dq_leave. With the full form kept
+ * out of line, such a call saves no registers and calls nothing.
+ */
+#include "../platform.h"
+
+#include "wait.h"
+
+/* When a new deadline replaces the one that an item has. */
+enum move_rule {
+    ALWAYS,
+    IF_EARLIER,
+    IF_NONE,
+};
+
+/* Read under the lock, equal delays keep their order, and a taker can use the same reading. */
+static inline int64_t deadline_after(delayq *queue, int64_t delay)
+{
+    return dq_sum(dq_clock_read(&queue->clock), delay);
+}
+
+static inline int64_t deadline_of(const delayq *queue, delayq_id id)
+{
+    return dq_store_item(&queue->store, dq_slot_of(id)).deadline;
+}
+
+static inline bool can_set_without_entry(const delayq *queue, int64_t deadline)
+{
+    return queue && queue->needs_no_entry && deadline >= queue->new_matters_before;
+}
+
+static inline bool can_go_without_entry(const delayq *queue, delayq_id id)
+{
+    return queue && queue->needs_no_entry && dq_store_has(&queue->store, id) &&
+           deadline_of(queue, id) > queue->old_matters_until;
+}
+
+/* Adding */
+
+ALWAYS_INLINE int offer(delayq *queue, int64_t deadline, void *data, delayq_id *id)
+{
+    if (queue->closed)
+        return -ESHUTDOWN;
+    if (queue->visiting)
+        return -EBUSY;
+    if (RARELY(!dq_store_has_free_slot(&queue->store))) {
+        int error = dq_store_find_free_slot(&queue->store);
+        queue->full += error == -ENOSPC;
+        if (error < 0)
+            return error;
+    }
+    dq_note_new_deadline(queue, deadline);
+    dq_store_add(&queue->store, deadline, data, id);
+    return 0;
+}
+
+static NOINLINE int enter_and_offer(delayq *queue, int64_t deadline, void *data, delayq_id *id)
+{
+    int result = dq_enter(queue, PRODUCER);
+    if (result < 0)
+        return result;
+    result = offer(queue, deadline, data, id);
+    dq_leave(queue);
+    return result;
+}
+
+int delayq_offer_at(delayq *queue, int64_t deadline, void *data, delayq_id *id)
+{
+    if (RARELY(!can_set_without_entry(queue, deadline) || !dq_store_has_free_slot(&queue->store)))
+        return enter_and_offer(queue, deadline, data, id);
+    dq_store_add(&queue->store, deadline, data, id);
+    return 0;
+}
+
+int delayq_offer(delayq *queue, int64_t delay, void *data, delayq_id *id)
+{
+    int result = dq_enter(queue, PRODUCER);
+    if (result < 0)
+        return result;
+    result = offer(queue, deadline_after(queue, delay), data, id);
+    dq_leave(queue);
+    return result;
+}
+
+static int put(delayq *queue, int64_t deadline, void *data, delayq_id *id, struct wait *wait)
+{
+    for (bool first_try = true; !dq_is_interrupted(wait); first_try = false) {
+        if (dq_has_room_for(queue, wait) || queue->closed || queue->visiting)
+            return offer(queue, deadline, data, id);
+        queue->full += first_try;
+        int error = dq_refuse_wait(queue, wait);
+        if (error < 0)
+            return error;
+        dq_wait_for_room(queue, wait);
+    }
+    return -EINTR;
+}
+
+int delayq_put_at(delayq *queue, int64_t deadline, void *data, delayq_id *id, int64_t timeout,
+                  struct delayq_token *token)
+{
+    if (!queue || timeout < 0)
+        return -EINVAL;
+    dq_test_cancel(queue);
+    struct wait wait = {.timeout_end = dq_timeout_end(timeout), .token = token};
+    int result = dq_enter(queue, PRODUCER);
+    if (result < 0)
+        return result;
+    result = put(queue, deadline, data, id, &wait);
+    dq_leave(queue);
+    return result;
+}
+
+int delayq_put(delayq *queue, int64_t delay, void *data, delayq_id *id, int64_t timeout,
+               struct delayq_token *token)
+{
+    return delayq_put_at(queue, dq_sum(delayq_now(queue), delay), data, id, timeout, token);
+}
+
+/* Moving */
+
+/* Fails with -ENOENT unless the item is held and not cancelled, or with -ESHUTDOWN. */
+static int move_held(delayq *queue, delayq_id id, int64_t deadline, enum move_rule rule)
+{
+    struct store *store = &queue->store;
+    int state = dq_store_state(store, id);
+    if (state != DELAYQ_HELD && state != DELAYQ_HELD_AGAIN)
+        return -ENOENT;
+    if (queue->closed)
+        return -ESHUTDOWN;
+    bool earlier = deadline < dq_store_held_item(store, dq_slot_of(id)).deadline;
+    if (state == DELAYQ_HELD || rule == ALWAYS || (rule == IF_EARLIER && earlier))
+        dq_store_change_hold(store, dq_slot_of(id), DELAYQ_HELD_AGAIN, deadline);
+    return 0;
+}
+
+ALWAYS_INLINE int move(delayq *queue, delayq_id id, int64_t deadline, enum move_rule rule)
+{
+    if (RARELY(!dq_store_has(&queue->store, id)))
+        return move_held(queue, id, deadline, rule);
+    if (queue->closed)
+        return -ESHUTDOWN;
+    if (rule == IF_EARLIER && deadline >= deadline_of(queue, id))
+        return 0;
+    dq_note_old_deadline(queue, deadline_of(queue, id));
+    dq_note_new_deadline(queue, deadline);
+    dq_store_move(&queue->store, dq_slot_of(id), deadline);
+    return 0;
+}
+
+static NOINLINE int move_to(delayq *queue, delayq_id id, int64_t deadline, enum move_rule rule)
+{
+    int result = dq_enter(queue, PRODUCER);
+    if (result < 0)
+        return result;
+    result = move(queue, id, deadline, rule);
+    dq_leave(queue);
+    return result;
+}
+
+static int move_after(delayq *queue, delayq_id id, int64_t delay, enum move_rule rule)
+{
+    int result = dq_enter(queue, PRODUCER);
+    if (result < 0)
+        return result;
+    dq_store_prefetch(&queue->store, id); /* It arrives while the clock is read. */
+    result = move(queue, id, deadline_after(queue, delay), rule);
+    dq_leave(queue);
+    return result;
+}
+
+int delayq_reschedule_at(delayq *queue, delayq_id id, int64_t deadline)
+{
+    if (RARELY(!can_go_without_entry(queue, id) || !can_set_without_entry(queue, deadline)))
+        return move_to(queue, id, deadline, ALWAYS);
+    dq_store_move(&queue->store, dq_slot_of(id), deadline);
+    return 0;
+}
+
+int delayq_reschedule(delayq *queue, delayq_id id, int64_t delay)
+{
+    return move_after(queue, id, delay, ALWAYS);
+}
+
+int delayq_hasten_at(delayq *queue, delayq_id id, int64_t deadline)
+{
+    return move_to(queue, id, deadline, IF_EARLIER);
+}
+
+int delayq_hasten(delayq *queue, delayq_id id, int64_t delay)
+{
+    return move_after(queue, id, delay, IF_EARLIER);
+}
+
+static int repeat(delayq *queue, const struct delayq_item *item, int64_t deadline, delayq_id *id)
+{
+    if (!dq_holds_items(queue))
+        return offer(queue, deadline, item->data, id);
+    int error = move_held(queue, item->id, deadline, IF_NONE);
+    if (error == 0 && id)
+        *id = item->id;
+    return error;
+}
+
+int64_t delayq_repeat(delayq *queue, const struct delayq_item *item, int64_t period, delayq_id *id)
+{
+    int error = item && period > 0 ? dq_enter(queue, CONSUMER) : -EINVAL;
+    if (error < 0)
+        return error;
+    int64_t from = dq_max(dq_clock_read(&queue->clock), item->deadline);
+    /* Unsigned, as the span between two times can exceed INT64_MAX. */
+    uint64_t overdue = (uint64_t)from - (uint64_t)item->deadline;
+    uint64_t skipped = overdue / (uint64_t)period;
+    int64_t next = dq_sum(from, period - (int64_t)(overdue % (uint64_t)period));
+    error = repeat(queue, item, next, id);
+    dq_leave(queue);
+    if (error < 0)
+        return error;
+    return skipped > INT64_MAX ? INT64_MAX : (int64_t)skipped;
+}
+
+/* Removing */
+
+static NOINLINE int enter_and_remove(delayq *queue, delayq_id id, struct delayq_item *item)
+{
+    int result = dq_enter(queue, PRODUCER);
+    if (result < 0)
+        return result;
+    if (RARELY(!dq_store_has(&queue->store, id)))
+        result = dq_store_state(&queue->store, id) < 0 ? -ENOENT : -EBUSY;
+    else
+        dq_remove_pending(queue, dq_slot_of(id), item);
+    dq_leave(queue);
+    return result;
+}
+
+int delayq_remove(delayq *queue, delayq_id id, struct delayq_item *item)
+{
+    if (RARELY(!can_go_without_entry(queue, id)))
+        return enter_and_remove(queue, id, item);
+    dq_remove_pending(queue, dq_slot_of(id), item);
+    return 0;
+}

@@ -1,0 +1,140 @@
+/*
+ * What a queue consists of, and the shape of every call on it: enter, change the store, leave.
+ *
+ * The head is the earliest pending item. To settle is to make the timerfd and the blocked threads
+ * agree with the store, and a call does that as it leaves. The invariants below hold whenever the
+ * lock is free.
+ */
+#ifndef DQ_QUEUE_H
+#define DQ_QUEUE_H
+
+#include "../store/store.h"
+#include "lock.h"
+#include "timer.h"
+
+/* Blocked threads, in trees. Only wait.c touches these. */
+struct waiters {
+    /*
+     * By alarm: the time, on the queue's clock, at which a taker will look at the queue by itself.
+     * The first is the leader, and its alarm is no later than the head's deadline. The second is
+     * the deputy. The rest are followers, whose alarm is DELAYQ_NEVER.
+     */
+    struct tree_node *takers;
+    /* In the order that they came. If there is one, all room is promised to earlier puts. */
+    struct tree_node *putters;
+    struct tree_node *cancellers; /* By id. The item of each is held. */
+    struct tree_node *by_token;   /* Those of all three kinds that have a token. */
+    struct sleeper *unsignalled;  /* Woken by the lock's holder, who signals them as it leaves. */
+    int64_t deputy_time;          /* The alarm that a deputy should have had at the last settle. */
+    int64_t arrivals;
+    uint32_t promised_room; /* Puts that have been woken for room, and are not yet back. */
+    uint32_t taker_count;
+    uint64_t wakeups;
+    uint64_t overslept;
+};
+
+struct deliveries {
+    bool backlog; /* The last consumer left items behind, and did not see that none is due. */
+    uint8_t last_bucket;
+    uint64_t lateness[DELAYQ_LATENESS_BUCKETS];
+};
+
+struct delayq {
+    /* These never change. */
+    int64_t slack;
+    int64_t spin;
+    uint8_t flags;
+    /* The lock guards the rest. */
+    bool closed;
+    bool unsettled; /* Only if the timerfd could not be armed, so that the next call tries again. */
+    /* Settled, open, and with no lock to take. If there is a lock, it is never written. */
+    bool needs_no_entry;
+    unsigned visiting; /* The depth of delayq_foreach and delayq_clear. */
+    /*
+     * Most changes break no invariant, and comparing a deadline with these two is cheaper than
+     * finding the head. Each settle sets them.
+     */
+    int64_t new_matters_before; /* A timer or a taker would sleep through an earlier deadline. */
+    int64_t old_matters_until;  /* Something depends on such items staying where they are. */
+    struct lock lock;
+    struct store store;
+    struct clock clock;
+    struct deliveries deliveries;
+    uint64_t full;      /* Offers and puts that found no room. */
+    struct timer timer; /* Armed for the head's deadline, or earlier if it is lazy. */
+    bool exposed;
+    struct dispatch *dispatches; /* Those under way. Each will re-arm the timer at its end. */
+    struct waiters waiters;
+};
+
+static inline bool dq_holds_items(const delayq *queue)
+{
+    return queue->flags & DELAYQ_HOLD;
+}
+
+/* `head` is the earliest deadline. */
+static inline bool dq_is_finished(const delayq *queue, int64_t head)
+{
+    return queue->closed && head == DELAYQ_NEVER && dq_store_returning(&queue->store) == 0;
+}
+
+/* Whether the caller, which has entered, is between delayq_lock and delayq_unlock. */
+static inline bool dq_in_batch(const delayq *queue)
+{
+    return queue->lock.depth > 0;
+}
+
+/* Takes the lock. Fails with -EINVAL if `queue` is NULL. */
+ALWAYS_INLINE int dq_enter(delayq *queue, enum caller caller)
+{
+    if (RARELY(!queue))
+        return -EINVAL;
+    dq_lock_acquire(&queue->lock, caller);
+    return 0;
+}
+
+/* In wait.c. Fails if the timerfd cannot be armed. */
+int dq_settle_and_unlock(delayq *queue);
+
+/* The unlock is a call's last touch of the queue. A batch settles and unlocks only at its end. */
+ALWAYS_INLINE int dq_leave(delayq *queue)
+{
+    if (RARELY(dq_in_batch(queue)))
+        return 0;
+    if (RARELY(queue->unsettled))
+        return dq_settle_and_unlock(queue);
+    dq_lock_release(&queue->lock);
+    return 0;
+}
+
+/* Makes this call settle as it leaves. */
+static inline void dq_note_change(delayq *queue)
+{
+    queue->unsettled = true;
+    if (queue->lock.skipped)
+        queue->needs_no_entry = false;
+}
+
+static inline void dq_note_new_deadline(delayq *queue, int64_t deadline)
+{
+    if (RARELY(deadline < queue->new_matters_before))
+        dq_note_change(queue);
+}
+
+static inline void dq_note_old_deadline(delayq *queue, int64_t deadline)
+{
+    if (RARELY(deadline <= queue->old_matters_until))
+        dq_note_change(queue);
+}
+
+/* Takes a pending item out. `item` may be NULL. */
+ALWAYS_INLINE void dq_remove_pending(delayq *queue, uint32_t slot, struct delayq_item *item)
+{
+    struct delayq_item found = dq_store_item(&queue->store, slot);
+    if (item)
+        *item = found;
+    dq_note_old_deadline(queue, found.deadline);
+    dq_store_remove(&queue->store, slot);
+}
+
+#endif

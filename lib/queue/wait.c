@@ -1,0 +1,338 @@
+/*
+ * Keeps the blocked threads, and settles: decides which of them to wake, and when the timerfd
+ * should fire. queue.h has the state and its invariants, and sleep.c does the sleeping.
+ *
+ * Of the takers, the leader sleeps until the head is due, so that one thread wakes for an item. The
+ * deputy sleeps until the item after it, so that when the leader leaves with the head, nobody has
+ * to be woken only to set an alarm. Followers sleep until they are woken. A role is only a place in
+ * the order of alarms, and a taker settles however its sleep ends, which passes its role on.
+ */
+#include "../platform.h"
+
+#include "wait.h"
+
+#include "sleep.h"
+#include "tree.h"
+
+/* How long after the leader the deputy wakes, if only to see whether the leader is frozen. */
+#define DEPUTY_DELAY DELAYQ_MS(1)
+
+/* A blocked thread, on its own stack. */
+struct waiter {
+    struct tree_node place; /* First, so that a node of `line` leads here. */
+    struct tree_node by_token;
+    struct tree_node **line; /* The takers, putters or cancellers. NULL once it is out. */
+    delayq *queue;
+    bool granted; /* A put was promised room, or a cancel was given its item. */
+    struct sleeper sleeper;
+};
+
+/* Lines of waiters */
+
+static struct waiter *first_in(struct tree_node *line)
+{
+    return (struct waiter *)dq_tree_from(line, INT64_MIN, INT64_MIN);
+}
+
+static struct waiter *second_in(struct tree_node *line)
+{
+    const struct tree_node *first = &first_in(line)->place;
+    return (struct waiter *)dq_tree_from(line, first->key, first->order + 1);
+}
+
+static struct tree_node *first_with_key(struct tree_node *root, int64_t key)
+{
+    struct tree_node *node = dq_tree_from(root, key, INT64_MIN);
+    return node && node->key == key ? node : NULL;
+}
+
+static void leave_line(struct waiter *waiter)
+{
+    dq_tree_remove(waiter->line, &waiter->place);
+    if (waiter->by_token.key != 0)
+        dq_tree_remove(&waiter->queue->waiters.by_token, &waiter->by_token);
+    waiter->line = NULL;
+}
+
+/* Wakes it, and relies on it for nothing more. */
+static void dismiss(struct waiter *waiter)
+{
+    leave_line(waiter);
+    dq_signal_later(&waiter->queue->waiters.unsignalled, &waiter->sleeper);
+    dq_note_change(waiter->queue);
+}
+
+/* The takers' roles */
+
+static int64_t alarm_of(const struct waiter *taker)
+{
+    return taker->place.key;
+}
+
+/* The alarm of a taker, or of the timerfd, for an item at `deadline`. */
+static int64_t alarm_for(const delayq *queue, int64_t deadline)
+{
+    return dq_clock_alarm(&queue->clock, dq_round_up(deadline, queue->slack));
+}
+
+/*
+ * A deputy does not wake with the leader, which may take both items, or spin beside it. But it is
+ * needed at once for an item that is due already: so in a burst, each taker wakes two more.
+ */
+static int64_t deputy_time(delayq *queue, int64_t leader_time)
+{
+    int64_t next = alarm_for(queue, dq_store_find_second(&queue->store));
+    if (next <= queue->clock.last_reading)
+        return AT_ONCE;
+    int64_t too_close = dq_sum(leader_time, queue->spin);
+    return next > too_close ? next : dq_sum(too_close, DEPUTY_DELAY);
+}
+
+/* For a taker that is about to sleep: the first role that is vacant. */
+static int64_t choose_alarm(delayq *queue)
+{
+    struct tree_node *takers = queue->waiters.takers;
+    int64_t time = alarm_for(queue, dq_store_find_head(&queue->store).deadline);
+    if (!takers || alarm_of(first_in(takers)) > time)
+        return time;
+    const struct waiter *deputy = second_in(takers);
+    time = deputy_time(queue, time);
+    return !deputy || alarm_of(deputy) > time ? time : DELAYQ_NEVER;
+}
+
+/* Wakes a taker to choose a new alarm. Until it is back, it fills a role as one that is AT_ONCE. */
+static void promote(struct waiter *taker)
+{
+    dq_tree_remove(taker->line, &taker->place);
+    taker->place.key = AT_ONCE;
+    dq_tree_add(taker->line, &taker->place);
+    dq_signal_later(&taker->queue->waiters.unsignalled, &taker->sleeper);
+}
+
+/* A taker that is running does not count on others whose alarm has passed: they may be frozen. */
+static void dismiss_overdue_takers(delayq *queue, int64_t now)
+{
+    for (struct waiter *taker; (taker = first_in(queue->waiters.takers)) && alarm_of(taker) <= now;)
+        dismiss(taker);
+}
+
+/*
+ * Makes sure of a leader. It fills the deputy's place too, unless that is merely left vacant by a
+ * leader that took an item: that thread will be back for it, with no wake-up. Returns the time
+ * before which a new deadline calls for this again.
+ */
+static int64_t fill_roles(delayq *queue, int64_t leader_time)
+{
+    struct waiters *waiters = &queue->waiters;
+    int64_t last_deputy_time = waiters->deputy_time;
+    waiters->deputy_time = AT_ONCE;
+    if (!waiters->takers)
+        return AT_ONCE;
+    struct waiter *leader = first_in(waiters->takers);
+    struct waiter *deputy = second_in(waiters->takers);
+    bool needs_leader = alarm_of(leader) > leader_time;
+    if (!deputy) {
+        if (needs_leader)
+            promote(leader);
+        return alarm_of(leader);
+    }
+    if (needs_leader) {
+        promote(deputy); /* Not the old leader, whose alarm may suit a deputy. */
+        deputy = leader;
+    }
+    waiters->deputy_time = deputy_time(queue, leader_time);
+    if (alarm_of(deputy) > waiters->deputy_time &&
+        (needs_leader || waiters->deputy_time < last_deputy_time))
+        promote(deputy);
+    return dq_min(alarm_of(deputy), waiters->deputy_time);
+}
+
+/* Settling */
+
+static bool has_unpromised_room(const delayq *queue)
+{
+    return dq_store_room(&queue->store) > queue->waiters.promised_room;
+}
+
+static void wake_putters(delayq *queue)
+{
+    while (queue->waiters.putters && (queue->closed || has_unpromised_room(queue))) {
+        struct waiter *putter = first_in(queue->waiters.putters);
+        putter->granted = true;
+        queue->waiters.promised_room++;
+        dismiss(putter);
+    }
+}
+
+static int settle(delayq *queue)
+{
+    int64_t head = dq_store_find_head(&queue->store).deadline;
+    bool finished = dq_is_finished(queue, head);
+    int64_t alarm = finished ? AT_ONCE : alarm_for(queue, head);
+    if (finished)
+        dismiss_overdue_takers(queue, DELAYQ_NEVER);
+    queue->new_matters_before = fill_roles(queue, alarm);
+    wake_putters(queue);
+    /* Any item may be the last of a closed queue, or leave the room that a put waits for. */
+    queue->old_matters_until = queue->closed || queue->waiters.putters ? DELAYQ_NEVER : AT_ONCE;
+    if (!dq_timer_is_open(&queue->timer))
+        return 0;
+    bool lazy = (queue->flags & DELAYQ_LAZY_REARM) || !queue->exposed || queue->dispatches;
+    int error = dq_timer_update(&queue->timer, &queue->clock, alarm, lazy);
+    queue->new_matters_before = dq_max(queue->new_matters_before, queue->timer.armed);
+    if (!lazy)
+        queue->old_matters_until = dq_max(queue->old_matters_until, head);
+    return error;
+}
+
+/*
+ * Signals follow the unlock, as a woken thread often takes this one's core. But with inheritance a
+ * more urgent thread can hurry this one along, for as long as it holds the lock.
+ */
+int dq_settle_and_unlock(delayq *queue)
+{
+    int error = settle(queue);
+    queue->unsettled = error < 0;
+    if (queue->lock.skipped)
+        queue->needs_no_entry = !queue->unsettled && !queue->closed;
+    struct sleeper *woken = queue->waiters.unsignalled;
+    queue->waiters.unsignalled = NULL;
+    if (queue->lock.inherits) {
+        dq_signal_all(woken);
+        woken = NULL;
+    }
+    dq_lock_release(&queue->lock);
+    dq_signal_all(woken);
+    return error;
+}
+
+/* Waiting */
+
+static void enter_again(struct waiter *waiter, bool is_taker)
+{
+    delayq *queue = waiter->queue;
+    dq_lock_acquire(&queue->lock, is_taker ? CONSUMER : PRODUCER);
+    if (waiter->line)
+        leave_line(waiter);
+    queue->waiters.wakeups += !waiter->sleeper.spun;
+    dq_note_change(queue);
+}
+
+static void return_as_taker(struct waiter *taker)
+{
+    delayq *queue = taker->queue;
+    enter_again(taker, true);
+    queue->waiters.taker_count--;
+    queue->waiters.overslept += (uint64_t)taker->sleeper.overslept;
+    dismiss_overdue_takers(queue, dq_clock_read(&queue->clock));
+}
+
+static void return_as_putter(struct waiter *putter)
+{
+    enter_again(putter, false);
+    putter->queue->waiters.promised_room -= putter->granted;
+}
+
+static void on_cancelled_take(void *taker)
+{
+    return_as_taker(taker);
+    dq_leave(((struct waiter *)taker)->queue);
+}
+
+static void on_cancelled_put(void *putter)
+{
+    return_as_putter(putter);
+    dq_leave(((struct waiter *)putter)->queue);
+}
+
+/* The waiter has its queue, its line, its key and its alarm. */
+static void leave_and_sleep(struct waiter *waiter, struct wait *wait, void (*on_cancel)(void *))
+{
+    delayq *queue = waiter->queue;
+    struct waiters *waiters = &queue->waiters;
+    if (wait->arrival == 0)
+        wait->arrival = ++waiters->arrivals;
+    /* Of the followers, the last to come has the warmest cache. */
+    waiter->place.order = waiter->line == &waiters->takers ? -wait->arrival : wait->arrival;
+    dq_tree_add(waiter->line, &waiter->place);
+    waiter->by_token = (struct tree_node){.key = (intptr_t)wait->token, .order = wait->arrival};
+    if (wait->token)
+        dq_tree_add(&waiters->by_token, &waiter->by_token);
+    waiter->sleeper.timeout_end = wait->timeout_end;
+    dq_sleeper_init(&waiter->sleeper, queue->lock.inherits);
+    dq_settle_and_unlock(queue);
+    dq_sleep(&waiter->sleeper, on_cancel, waiter);
+}
+
+int dq_refuse_wait(const delayq *queue, const struct wait *wait)
+{
+    if (dq_has_timed_out(wait->timeout_end))
+        return -ETIMEDOUT;
+    return queue->lock.skipped || dq_in_batch(queue) ? -EDEADLK : 0;
+}
+
+void dq_wait_for_item(delayq *queue, struct wait *wait)
+{
+    dismiss_overdue_takers(queue, queue->clock.last_reading);
+    int64_t alarm = choose_alarm(queue);
+    struct waiter taker = {
+        .queue = queue,
+        .line = &queue->waiters.takers,
+        .place.key = alarm,
+        .sleeper = {.clock = queue->clock.kind.id, .alarm = alarm, .spin = queue->spin},
+    };
+    queue->waiters.taker_count++;
+    leave_and_sleep(&taker, wait, on_cancelled_take);
+    return_as_taker(&taker);
+}
+
+bool dq_has_room_for(const delayq *queue, const struct wait *put)
+{
+    const struct waiter *first = first_in(queue->waiters.putters);
+    bool is_next = !first || (put->arrival != 0 && put->arrival < first->place.order);
+    return is_next && has_unpromised_room(queue);
+}
+
+void dq_wait_for_room(delayq *queue, struct wait *wait)
+{
+    struct waiter putter = {
+        .queue = queue, .line = &queue->waiters.putters, .sleeper.alarm = DELAYQ_NEVER};
+    leave_and_sleep(&putter, wait, on_cancelled_put);
+    return_as_putter(&putter);
+}
+
+bool dq_wait_for_done(delayq *queue, struct wait *wait, delayq_id id)
+{
+    struct waiter canceller = {.queue = queue,
+                               .line = &queue->waiters.cancellers,
+                               .place.key = (int64_t)id,
+                               .sleeper.alarm = DELAYQ_NEVER};
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    leave_and_sleep(&canceller, wait, NULL);
+    pthread_setcancelstate(cancel_state, &cancel_state);
+    enter_again(&canceller, false);
+    return canceller.granted;
+}
+
+bool dq_wake_cancellers(delayq *queue, delayq_id id)
+{
+    bool given = false;
+    for (struct tree_node *node; (node = first_with_key(queue->waiters.cancellers, (int64_t)id));) {
+        struct waiter *canceller = (struct waiter *)node;
+        canceller->granted = !given;
+        given = true;
+        dismiss(canceller);
+    }
+    return given;
+}
+
+void delayq_interrupt(delayq *queue, struct delayq_token *token)
+{
+    if (!token || dq_enter(queue, PRODUCER) < 0)
+        return;
+    __atomic_store_n(&token->raised, 1, __ATOMIC_RELAXED);
+    for (struct tree_node *node; (node = first_with_key(queue->waiters.by_token, (intptr_t)token));)
+        dismiss((struct waiter *)((char *)node - offsetof(struct waiter, by_token)));
+    dq_leave(queue);
+}
