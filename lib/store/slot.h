@@ -6,10 +6,6 @@
 #include <stdalign.h>
 #include <stdbool.h>
 
-/* For the inner steps, and for prefetches: GCC drops calls to a function that does nothing else. */
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
-#define RARELY(condition) __builtin_expect(!!(condition), 0)
-
 #define NO_SLOT ((UINT32_C(1) << 29) - 1)
 
 /* An id is, from the top: 34 bits of a counter, a 1 so that no id is 0, and 29 bits of slot. */
