@@ -68,10 +68,6 @@ struct delayq_token {
 
 /* Life cycle */
 
-/*
- * On BOOTTIME and REALTIME, a blocked take may be up to a second late to notice a resume from
- * suspend, or that the wall clock was set.
- */
 enum delayq_clock {
     DELAYQ_CLOCK_MONOTONIC,
     DELAYQ_CLOCK_BOOTTIME, /* Counts time spent in suspend. */
@@ -326,9 +322,6 @@ void delayq_get_lateness(delayq *queue, uint64_t counts[DELAYQ_LATENESS_BUCKETS]
  * are woken, only at its end. It is a mutex, and may guard your own data too. The pair nests. A
  * call that would block inside it fails with -EDEADLK, and no call inside it is a cancellation
  * point.
- *
- * An unlock, or a run of other calls, that keeps another thread waiting may end with a sleep of
- * 0.2 ms, so that the other gets a turn. With DELAYQ_PRIO_INHERIT none does.
  */
 void delayq_lock(delayq *queue);
 void delayq_unlock(delayq *queue);

@@ -45,9 +45,10 @@ static int64_t time_left(clockid_t clock, int64_t time)
 
 static bool should_spin(const struct sleeper *sleeper)
 {
+    if (atomic_load(&sleeper->ended) || dq_has_timed_out(sleeper->timeout_end))
+        return false;
     int64_t left = time_left(sleeper->clock, sleeper->alarm);
-    return left > 0 && left <= sleeper->spin && !dq_has_timed_out(sleeper->timeout_end) &&
-           !atomic_load(&sleeper->ended);
+    return left > 0 && left <= sleeper->spin;
 }
 
 static int open_timer(clockid_t clock, int64_t time)

@@ -87,10 +87,11 @@ void begin_call(int thread, enum call_kind kind, int64_t timeout, bool has_token
 void record_unlock(int thread)
 {
     struct call *call = &ledger.calls[thread];
+    if (call->arrival == 0 && thread_is_waiter(thread))
+        call->arrival = ++ledger.arrivals;
     if (call->has_unlocked)
         return;
     call->has_unlocked = true;
-    call->arrival = ++ledger.arrivals;
     call->first_unlock = queue_now();
     if (call->kind == CANCELLING && call->entry->place == HELD && call->entry->id == call->id) {
         call->found_held = true;
@@ -130,7 +131,7 @@ void record_cancelled(struct entry *entry)
 /* Calls take no virtual time, so only these excuse even a nanosecond. */
 static int64_t last_excuse(void)
 {
-    return later(tally.last_stall, ledger.last_thaw);
+    return later(later(tally.last_stall, ledger.last_thaw), ledger.last_batch_end);
 }
 
 void record_delivered(int thread, const struct delayq_item *item)

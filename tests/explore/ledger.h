@@ -42,7 +42,7 @@ struct call {
     bool has_token;
     bool is_doomed; /* Its thread has been cancelled. */
     bool has_unlocked;
-    int arrival;          /* The place of its first unlock among those of all calls. */
+    int arrival;          /* Its place among the calls that have slept, or 0. */
     int64_t first_unlock; /* On the queue's clock. */
     struct entry *entry;  /* Of a cancel, as is `id`. */
     delayq_id id;
@@ -62,6 +62,7 @@ extern struct ledger {
     int64_t manual_now;
     int64_t highest; /* Of the queue's clock, before it was last set back. */
     int64_t last_moved;
+    int64_t last_batch_end;
     int64_t last_thaw; /* It may be still to come. */
     uint64_t deliveries;
     int freezes;

@@ -81,6 +81,7 @@ static void call_library(int thread, struct step step)
         break;
     case UNLOCK:
         delayq_unlock(ledger.queue);
+        ledger.last_batch_end = kernel.monotonic;
         break;
     case TAKE:
     case TAKE_TOKEN:

@@ -328,3 +328,10 @@ __cleanup_fct_attribute void __wrap___pthread_unwind_next(__pthread_unwind_buf_t
     (void)cleanup;
     unwind();
 }
+
+/* The real one would take pthread_self's number for an address. */
+int __wrap_pthread_getcpuclockid(pthread_t thread, clockid_t *clock)
+{
+    *clock = (clockid_t)thread;
+    return 0;
+}

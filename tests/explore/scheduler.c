@@ -326,6 +326,11 @@ int64_t thread_wakes_at(int thread)
     return is_waiting(&threads[thread]) ? end_of_sleep(&threads[thread]) : -1;
 }
 
+bool thread_is_waiter(int thread)
+{
+    return threads[thread].is_waiter;
+}
+
 bool thread_awaits_descriptor(int thread)
 {
     return threads[thread].state == ON_LEVEL || threads[thread].state == ON_EDGE;

@@ -90,6 +90,7 @@ void thread_freeze(int thread, int64_t span);
 
 /* When a thread that is blocked inside the library will run unprompted; -1 if it is not. */
 int64_t thread_wakes_at(int thread);
+bool thread_is_waiter(int thread);
 bool thread_awaits_descriptor(int thread);
 bool thread_is_frozen(int thread);
 /* The thread that holds the queue's mutex, or -1. */

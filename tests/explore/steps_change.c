@@ -42,9 +42,9 @@ static size_t count_puts_before(const struct call *put, bool or_leaving)
 {
     size_t count = 0;
     for (const struct call *call = ledger.calls; call < ledger.calls + ledger.thread_count; call++)
-        count += call != put && call->kind == PUTTING && call->has_unlocked &&
+        count += call != put && call->kind == PUTTING && call->arrival > 0 &&
                  (or_leaving || (!is_interrupted(call) && !call->is_doomed &&
-                                 (!put->has_unlocked || call->arrival < put->arrival)));
+                                 (put->arrival == 0 || call->arrival < put->arrival)));
     return count;
 }
 

@@ -91,7 +91,9 @@ static void a_blocked_take_follows_steps_both_ways(void)
     usleep(100 * 1000);
     step(-HOUR);
     sleep(3);
-    EXPECT(delayq_size(queue) == 1);
+    struct delayq_stats stats;
+    delayq_get_stats(queue, &stats);
+    EXPECT(stats.pending == 1 && stats.wakeups == 0);
     step(HOUR);
     EXPECT(pthread_join(taker, NULL) == 0);
     delayq_destroy(queue);
