@@ -87,7 +87,7 @@ int delayq_offer(delayq *queue, int64_t delay, void *data, delayq_id *id)
 static int put(delayq *queue, int64_t deadline, void *data, delayq_id *id, struct wait *wait)
 {
     for (bool first_try = true; !dq_is_interrupted(wait); first_try = false) {
-        if (dq_has_room_for(queue, wait) || queue->closed || queue->visiting)
+        if (dq_ask_for_room(queue, wait) || queue->closed || queue->visiting)
             return offer(queue, deadline, data, id);
         queue->full += first_try;
         int error = dq_refuse_wait(queue, wait);

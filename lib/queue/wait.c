@@ -286,11 +286,12 @@ void dq_wait_for_item(delayq *queue, struct wait *wait)
     return_as_taker(&taker);
 }
 
-bool dq_has_room_for(const delayq *queue, const struct wait *put)
+bool dq_ask_for_room(delayq *queue, const struct wait *put)
 {
+    if (put->arrival == 0) /* Inside a batch, there may be room that has yet to be promised. */
+        wake_putters(queue);
     const struct waiter *first = first_in(queue->waiters.putters);
-    bool is_next = !first || (put->arrival != 0 && put->arrival < first->place.order);
-    return is_next && has_unpromised_room(queue);
+    return (!first || put->arrival < first->place.order) && has_unpromised_room(queue);
 }
 
 void dq_wait_for_room(delayq *queue, struct wait *wait)

@@ -36,8 +36,8 @@ void dq_wait_for_room(delayq *queue, struct wait *wait);
 /* Returns whether dq_wake_cancellers gave the item to this thread. */
 bool dq_wait_for_done(delayq *queue, struct wait *wait, delayq_id id);
 
-/* Whether a put can have room without overtaking another. */
-bool dq_has_room_for(const delayq *queue, const struct wait *put);
+/* Returns whether a put can have room without overtaking another. */
+bool dq_ask_for_room(delayq *queue, const struct wait *put);
 /* Wakes those that wait for the item, and gives it to the first. Returns whether there was one. */
 bool dq_wake_cancellers(delayq *queue, delayq_id id);
 
