@@ -5,6 +5,7 @@
 
 #include <unistd.h>
 
+#define SMALL_STORE 4096
 #define LONGEST_COPY ((size_t)16 << 10)
 /* The slots, two bitmaps, the times, and 24 levels for 2^28 slots. */
 #define MOST_ARRAYS 32
@@ -44,6 +45,12 @@ static uint64_t size_for(struct array array, uint32_t slots)
     return ((slots + (UINT64_C(1) << array.shift) - 1) >> array.shift) * array.entry_size;
 }
 
+/* A small store goes by groups, to save memory, and a large one by words, to save time. */
+static uint32_t whole_steps(uint32_t slots)
+{
+    return (uint32_t)dq_align_up(slots, slots > SMALL_STORE ? WORD_BITS : GROUP_SIZE);
+}
+
 static uint32_t height_for(uint32_t slots)
 {
     return slots <= GROUP_SIZE ? 0 : 32 - (uint32_t)__builtin_clz((slots - 1) / GROUP_SIZE);
@@ -81,7 +88,7 @@ bool dq_arrays_provide(struct arrays *arrays, uint32_t slots)
 {
     if (slots <= arrays->provided)
         return true;
-    slots = (uint32_t)dq_align_up(slots, GROUP_SIZE);
+    slots = whole_steps(slots);
     atomic_exchange(&arrays->resizing, true);
     bool grown = dq_block_grow(&arrays->heap.levels, height_for(slots) * sizeof(struct block)) &&
                  dq_block_grow(&arrays->holds, arrays->has_holds * sizeof(struct holds));
@@ -89,7 +96,7 @@ bool dq_arrays_provide(struct arrays *arrays, uint32_t slots)
     uint32_t count = grown ? list_arrays(arrays, height_for(slots), list) : 0;
     /* Each array looks a different way ahead, so that large ones never grow in one call. */
     for (uint32_t i = 0; grown && i < count; i++)
-        grown = grow(list[i], size_for(list[i], slots + (slots > 4096 ? i * GROUP_SIZE : 0)));
+        grown = grow(list[i], size_for(list[i], slots + (slots > SMALL_STORE ? i * WORD_BITS : 0)));
     if (!grown) {
         shrink_to(arrays, arrays->provided);
         return false;
@@ -100,11 +107,11 @@ bool dq_arrays_provide(struct arrays *arrays, uint32_t slots)
     return true;
 }
 
-bool dq_arrays_open_group(struct arrays *arrays)
+bool dq_arrays_open_more(struct arrays *arrays)
 {
-    if (!dq_arrays_provide(arrays, arrays->opened + GROUP_SIZE))
+    if (!dq_arrays_provide(arrays, arrays->opened + 1))
         return false;
-    arrays->opened += GROUP_SIZE;
+    arrays->opened = whole_steps(arrays->opened + 1);
     dq_heap_set_height(&arrays->heap, height_for(arrays->opened));
     return true;
 }
@@ -118,7 +125,7 @@ void dq_arrays_shrink(struct arrays *arrays)
         end = (slot / WORD_BITS + 1) * WORD_BITS - (uint32_t)__builtin_clzll(bits);
     }
     dq_heap_repair(&arrays->heap, arrays->slots.base);
-    shrink_to(arrays, (uint32_t)dq_align_up(end, GROUP_SIZE));
+    shrink_to(arrays, whole_steps(end));
 }
 
 void dq_arrays_release(struct arrays *arrays)

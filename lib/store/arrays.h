@@ -30,7 +30,7 @@ static inline struct holds *dq_holds(const struct arrays *arrays)
 
 /* These two return false, and change nothing, if there is no memory. */
 bool dq_arrays_provide(struct arrays *arrays, uint32_t slots);
-bool dq_arrays_open_group(struct arrays *arrays);
+bool dq_arrays_open_more(struct arrays *arrays);
 /* Drops the groups after the last slot in use. */
 void dq_arrays_shrink(struct arrays *arrays);
 void dq_arrays_release(struct arrays *arrays);

@@ -23,16 +23,41 @@ static inline uint64_t dq_bitmap_word(const struct bitmap *bitmap, uint32_t word
     return ((const uint64_t *)bitmap->words.base)[word];
 }
 
-void dq_bitmap_summarize(struct bitmap *bitmap, uint32_t word);
+static inline struct summary *dq_summary(const struct bitmap *bitmap, int level, uint32_t index)
+{
+    return (struct summary *)bitmap->summaries[level].base + index;
+}
 
-/* Returns the new word. The summaries change only if it was or becomes empty or full. */
-static inline uint64_t dq_bitmap_flip(struct bitmap *bitmap, uint32_t word, uint64_t bits)
+static inline uint64_t dq_bit(uint32_t index)
+{
+    return UINT64_C(1) << index % WORD_BITS;
+}
+
+static inline void dq_bitmap_set(struct bitmap *bitmap, uint32_t word, uint64_t bits)
+{
+    uint64_t full = ((uint64_t *)bitmap->words.base)[word] |= bits;
+#pragma GCC unroll 2
+    for (int level = 0; level < SUMMARY_LEVELS; level++, word /= WORD_BITS) {
+        struct summary *summary = dq_summary(bitmap, level, word / WORD_BITS);
+        summary->any |= dq_bit(word);
+        if (full == UINT64_MAX)
+            full = summary->full |= dq_bit(word);
+    }
+}
+
+static inline void dq_bitmap_clear(struct bitmap *bitmap, uint32_t word, uint64_t bits)
 {
     uint64_t old = dq_bitmap_word(bitmap, word);
-    ((uint64_t *)bitmap->words.base)[word] = old ^ bits;
-    if (old + 1 <= 1 || (old ^ bits) + 1 <= 1)
-        dq_bitmap_summarize(bitmap, word);
-    return old ^ bits;
+    uint64_t any = ((uint64_t *)bitmap->words.base)[word] = old & ~bits;
+    if (old != UINT64_MAX && any != 0)
+        return;
+#pragma GCC unroll 2
+    for (int level = 0; level < SUMMARY_LEVELS; level++, word /= WORD_BITS) {
+        struct summary *summary = dq_summary(bitmap, level, word / WORD_BITS);
+        summary->full &= ~dq_bit(word);
+        if (any == 0)
+            any = summary->any &= ~dq_bit(word);
+    }
 }
 
 /* The lowest word that has a clear bit. Bits from `end` on count as clear. */

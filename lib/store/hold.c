@@ -49,7 +49,7 @@ void dq_store_hold(struct store *store, uint32_t slot, int64_t now)
 {
     struct holds *holds = dq_holds(&store->arrays);
     ((int64_t *)holds->times.base)[slot] = now;
-    dq_bitmap_flip(&holds->slots, slot / WORD_BITS, UINT64_C(1) << slot % WORD_BITS);
+    dq_bitmap_set(&holds->slots, slot / WORD_BITS, dq_bit(slot));
     struct slot *held = &dq_store_slots(store)[slot];
     held->key = 0;
     held->next_deadline = DELAYQ_NEVER;
@@ -70,8 +70,7 @@ void dq_store_change_hold(struct store *store, uint32_t slot, int state, int64_t
 static void end_hold(struct store *store, uint32_t slot)
 {
     dq_store_change_hold(store, slot, DELAYQ_PENDING, DELAYQ_NEVER);
-    dq_bitmap_flip(&dq_holds(&store->arrays)->slots, slot / WORD_BITS,
-                   UINT64_C(1) << slot % WORD_BITS);
+    dq_bitmap_clear(&dq_holds(&store->arrays)->slots, slot / WORD_BITS, dq_bit(slot));
     store->held--;
 }
 

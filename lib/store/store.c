@@ -28,33 +28,45 @@ int dq_store_reserve(struct store *store, size_t count)
     return 0;
 }
 
-ALWAYS_INLINE void free_slots(struct store *store, uint32_t word, uint64_t bits)
-{
-    if (dq_bitmap_flip(&store->arrays.used, word, bits) == 0)
-        dq_reclaim_after_free(&store->reclaim, &store->arrays, word * WORD_BITS);
-}
-
 void dq_store_trim(struct store *store)
 {
     if (store->spares != 0)
-        dq_bitmap_flip(&store->arrays.used, store->spare_word, store->spares);
+        dq_bitmap_clear(&store->arrays.used, store->spare_base / WORD_BITS, store->spares);
     store->spares = 0;
     dq_reclaim_all(&store->reclaim, &store->arrays);
 }
 
-/* It takes the place of the spares only if there are some, and it is lower. */
+/* Higher than any slot that lowest-first would give, with room to spare. */
+static void set_high_slot(struct store *store)
+{
+    store->high_slot = 2 * (store->count + WORD_BITS);
+}
+
+/* Not inline, so that its caller needs no stack frame. */
+__attribute__((noinline)) static void finish_emptying(struct store *store, uint32_t slot,
+                                                      uint32_t word)
+{
+    dq_store_mark_if_winner(store, slot);
+    dq_reclaim_after_free(&store->reclaim, &store->arrays, word * WORD_BITS);
+}
+
 void dq_store_free_distant_slot(struct store *store, uint32_t slot)
 {
     uint32_t word = slot / WORD_BITS;
-    uint64_t bits = UINT64_C(1) << slot % WORD_BITS;
-    dq_store_mark_if_winner(store, slot);
-    if (word > store->spare_word || store->spares == 0) {
-        free_slots(store, word, bits);
-        return;
+    uint64_t bits = dq_bit(slot);
+    /* If it is lower than the spares, it takes their place. */
+    if (slot < store->spare_base && store->spares != 0) {
+        word = store->spare_base / WORD_BITS;
+        bits = store->spares;
+        store->spare_base = slot - slot % WORD_BITS;
+        store->spares = dq_bit(slot);
     }
-    free_slots(store, store->spare_word, store->spares);
-    store->spare_word = word;
-    store->spares = bits;
+    set_high_slot(store);
+    dq_bitmap_clear(&store->arrays.used, word, bits);
+    if (dq_bitmap_word(&store->arrays.used, word) == 0)
+        finish_emptying(store, slot, word);
+    else
+        dq_store_mark_if_winner(store, slot);
 }
 
 /*
@@ -68,14 +80,15 @@ int dq_store_find_free_slot(struct store *store)
         return -ENOSPC;
     uint32_t word = dq_bitmap_first_not_full(&arrays->used, arrays->opened);
     dq_reclaim_before_use(&store->reclaim, arrays, word * WORD_BITS);
-    if (store->count == arrays->opened && !dq_arrays_open_group(arrays))
+    if (store->count == arrays->opened && !dq_arrays_open_more(arrays))
         return -ENOMEM;
     uint32_t end = arrays->opened < store->capacity ? arrays->opened : store->capacity;
     uint32_t usable = end - word * WORD_BITS;
     uint64_t bits = usable < WORD_BITS ? (UINT64_C(1) << usable) - 1 : UINT64_MAX;
-    store->spare_word = word;
+    store->spare_base = word * WORD_BITS;
     store->spares = bits & ~dq_bitmap_word(&arrays->used, word);
-    dq_bitmap_flip(&arrays->used, word, store->spares);
+    dq_bitmap_set(&arrays->used, word, store->spares);
+    set_high_slot(store);
     return 0;
 }
 

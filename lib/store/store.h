@@ -18,8 +18,8 @@ struct store {
     uint32_t count; /* Pending and held. */
     uint32_t peak;
     uint32_t capacity;
-    /* Free slots for the next adds, as bits of one word. The bitmap has them as in use. */
-    uint32_t spare_word;
+    /* Free slots for the next adds, as bits from `spare_base` on. The bitmap has them as in use. */
+    uint32_t spare_base;
     uint64_t spares;
     uint64_t id_count; /* The seed, plus the items added. */
     uint64_t sequence; /* How many times a deadline has been set. */
@@ -27,6 +27,7 @@ struct store {
     uint64_t head_key;
     uint64_t head_sequence;
     uint32_t head_slot; /* NO_SLOT if it is not known. */
+    uint32_t high_slot; /* A slot above it is not made a spare, so items drift to low slots. */
     struct reclaim reclaim;
     struct arrays arrays;
     uint32_t held;
@@ -195,7 +196,7 @@ int dq_store_find_free_slot(struct store *store);
 /* Needs a free slot. `id` may be NULL. */
 ALWAYS_INLINE void dq_store_add(struct store *store, int64_t deadline, void *data, delayq_id *id)
 {
-    uint32_t slot = store->spare_word * WORD_BITS + (uint32_t)__builtin_ctzll(store->spares);
+    uint32_t slot = store->spare_base + (uint32_t)__builtin_ctzll(store->spares);
     delayq_id new_id = store->id_count++ << ID_COUNT_SHIFT | ID_NONZERO | slot;
     store->spares &= store->spares - 1;
     if (RARELY(++store->count > store->peak))
@@ -221,13 +222,13 @@ ALWAYS_INLINE void dq_store_remove(struct store *store, uint32_t slot)
     dq_store_slots(store)[slot].id = 0;
     store->count--;
     /* The next add gets this slot while it is in the cache, unless that would pin a high page. */
-    if (RARELY(store->spares != 0 ? slot / WORD_BITS != store->spare_word
-                                  : slot / 2 > store->count)) {
+    if (RARELY(slot > store->high_slot) ||
+        RARELY(store->spares != 0 && slot - slot % WORD_BITS != store->spare_base)) {
         dq_store_free_distant_slot(store, slot);
         return;
     }
-    store->spare_word = slot / WORD_BITS;
-    store->spares |= UINT64_C(1) << slot % WORD_BITS;
+    store->spare_base = slot - slot % WORD_BITS;
+    store->spares |= dq_bit(slot);
     dq_store_mark_if_winner(store, slot);
 }
 

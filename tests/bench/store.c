@@ -5,8 +5,10 @@
 
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+#define MIB (1 << 20)
 #define REPEATS 3
 #define STEADY_ITEMS 1000
 
@@ -218,23 +220,126 @@ static double live_through_burst(int count, int lasting)
     return peak;
 }
 
-static void measure_trim(int count, int lasting)
+/* Prints the resident MiB above `before`: at the peak, now, and after a trim. */
+static void print_return(double before, double peak)
+{
+    double unasked = resident_bytes();
+    delayq_trim(queue);
+    printf("peak %.2f\nunasked %.2f\ntrimmed %.2f\n", (peak - before) / MIB,
+           (unasked - before) / MIB, (resident_bytes() - before) / MIB);
+}
+
+static void delivered(int count)
 {
     double before = resident_bytes();
-    double peak = live_through_burst(count, lasting) - before;
-    delayq_trim(queue);
-    printf("peak %.2f\nleft %.2f\n", peak / (1 << 20), (resident_bytes() - before) / (1 << 20));
+    print_return(before, live_through_burst(count, 0));
 }
 
-static void trim(int count)
-{
-    measure_trim(count, 0);
-}
-
-static void trim_scattered(int count)
+static void scattered(int count)
 {
     MUST(count >= STEADY_ITEMS);
-    measure_trim(count, STEADY_ITEMS);
+    double before = resident_bytes();
+    print_return(before, live_through_burst(count, STEADY_ITEMS));
+}
+
+/* In random order, all but one. */
+static void removed(int count)
+{
+    ids = allocate(count, sizeof(*ids));
+    memset(ids, 1, (size_t)count * sizeof(*ids));
+    double before = resident_bytes();
+    queue = new_queue(0);
+    offer_shuffled(2 * count);
+    double peak = resident_bytes();
+    for (int i = 1; i < count; i++)
+        MUST(delayq_remove(queue, ids[i], NULL) == 0);
+    print_return(before, peak);
+}
+
+static void repeat_if_marked(const struct delayq_item *item, void *arg)
+{
+    (void)arg;
+    MUST(!item->data || delayq_repeat(queue, item, DELAYQ_SEC(1), NULL) >= 0);
+}
+
+/* One item in a hundred lives on, for three periods. */
+static void repeating(int count)
+{
+    double before = resident_bytes();
+    MUST(delayq_create(&queue, &(struct delayq_options){.clock = DELAYQ_CLOCK_MANUAL}) == 0);
+    for (int i = 0; i < count; i++)
+        MUST(delayq_offer(queue, random_below(&seed, DELAYQ_SEC(1)), i % 100 ? NULL : queue,
+                          NULL) == 0);
+    double peak = resident_bytes();
+    for (int i = 0; i < 4000; i++) {
+        MUST(delayq_advance(queue, DELAYQ_MS(1)) == 0);
+        MUST(delayq_dispatch(queue, SIZE_MAX, repeat_if_marked, NULL) >= 0);
+    }
+    print_return(before, peak);
+}
+
+/* A process with no privilege may lock only a few MiB, and its offers would then fail. */
+static void lock_memory(void)
+{
+    size_t size = (size_t)512 * MIB;
+    void *trial = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mlockall(MCL_CURRENT | MCL_FUTURE) < 0)
+        unavailable("mlockall");
+    MUST(munmap(trial, size) == 0);
+}
+
+static void locked(int count)
+{
+    lock_memory();
+    repeating(count);
+}
+
+static void locked_growth(int count)
+{
+    lock_memory();
+    growth(count);
+}
+
+/* The share of an address space of `mebibytes` that the queue has when an offer first fails. */
+static void limited(int mebibytes)
+{
+    rlim_t limit = (rlim_t)mebibytes * MIB;
+    struct delayq_stats stats;
+    queue = new_queue(0);
+    MUST(setrlimit(RLIMIT_AS, &(struct rlimit){limit, limit}) == 0);
+    while (delayq_offer_at(queue, 0, NULL, NULL) == 0)
+        continue;
+    delayq_get_stats(queue, &stats);
+    delayq_destroy(queue);
+    printf("percent %.1f\n", 100 * (double)stats.bytes / (double)limit);
+}
+
+/* The nanoseconds for an item in a wave, which comes in order and is then delivered. */
+static double time_waves(int count, int waves)
+{
+    struct delayq_item items[64];
+    int64_t begin = read_clock(CLOCK_THREAD_CPUTIME_ID);
+    for (int wave = 0; wave < waves; wave++) {
+        for (int i = 0; i < count; i++)
+            MUST(delayq_offer_at(queue, i, NULL, NULL) == 0);
+        while (delayq_poll(queue, items, COUNT_OF(items)) > 0)
+            continue;
+    }
+    return (double)(read_clock(CLOCK_THREAD_CPUTIME_ID) - begin) / count / waves;
+}
+
+/* Reserved room never goes back, so it shows what giving memory back costs. */
+static void waves(int count)
+{
+    for (int reserving = 0; reserving <= 1; reserving++) {
+        const char *name = reserving ? "reserved" : "plain";
+        queue = new_queue(0);
+        MUST(!reserving || delayq_reserve(queue, (size_t)count) == 0);
+        printf("%s-first %.2f\n", name, time_waves(count, 1));
+        printf("%s-second %.2f\n", name, time_waves(count, 1));
+        printf("%s-later %.2f\n", name, time_waves(count, 8));
+        delayq_destroy(queue);
+    }
 }
 
 /* With no trim first. */
@@ -262,12 +367,20 @@ int main(int argc, char **argv)
         {"array", fill_array},
         {"changes", changes},
         {"reserve", reserve},
-        {"trim", trim},
-        {"trim-scattered", trim_scattered},
+        {"delivered", delivered},
+        {"scattered", scattered},
+        {"removed", removed},
+        {"repeating", repeating},
+        {"locked", locked},
+        {"locked-growth", locked_growth},
+        {"limited", limited},
+        {"waves", waves},
         {"walk", walk},
     };
     MUST(argc == 3);
-    start_idle_thread();
-    scenarios[FIND(argv[1], scenarios)].run(number_in(argv[2]));
+    int chosen = FIND(argv[1], scenarios);
+    if (scenarios[chosen].run != limited) /* A thread's stack would take a tenth of the limit. */
+        start_idle_thread();
+    scenarios[chosen].run(number_in(argv[2]));
     return 0;
 }

@@ -103,7 +103,7 @@ static const char *audit_slots(const struct store *store, size_t pending, size_t
     size_t returning = 0;
     for (uint32_t slot = 0; slot < store->arrays.opened; slot++) {
         const struct slot *its = &dq_store_slots(store)[slot];
-        bool spare = slot / WORD_BITS == store->spare_word && has_bit(store->spares, slot);
+        bool spare = slot - slot % WORD_BITS == store->spare_base && has_bit(store->spares, slot);
         bool used = has_bit(dq_bitmap_word(&store->arrays.used, slot / WORD_BITS), slot);
         if (used != (its->id != 0) + spare || (used && slot >= store->capacity))
             return "the bitmap disagrees with the slots";
