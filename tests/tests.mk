@@ -56,4 +56,5 @@ $(STRESS): $(BUILD)/noted_calls.h
 $(STRESS): private override CPPFLAGS += -include $(BUILD)/noted_calls.h
 $(BUILD)/tests/queue/test_stress: $(STRESS)
 $(BUILD)/tests/queue/test_faults $(BUILD)/tests/loop/test_faults: $(call objects,tests/support/faults.c)
-$(BUILD)/tests/store/test_store: $(call objects,tests/model/audit.c)
+$(BUILD)/tests/store/test_store $(BUILD)/tests/store/test_reclaim: \
+	$(call objects,tests/model/audit.c)

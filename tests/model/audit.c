@@ -82,12 +82,12 @@ static bool has_bit(uint64_t bits, uint32_t index)
     return bits >> index % WORD_BITS & 1;
 }
 
-static const char *audit_bitmap(const struct store *store)
+static const char *audit_bitmap(const struct bitmap *bitmap, uint32_t slots)
 {
-    const struct summary *lower = store->arrays.used.summaries[0].base;
-    const struct summary *upper = store->arrays.used.summaries[1].base;
-    for (uint32_t word = 0; word * WORD_BITS < store->arrays.opened; word++) {
-        uint64_t bits = dq_bitmap_word(&store->arrays.used, word);
+    const struct summary *lower = bitmap->summaries[0].base;
+    const struct summary *upper = bitmap->summaries[1].base;
+    for (uint32_t word = 0; word * WORD_BITS < slots; word++) {
+        uint64_t bits = dq_bitmap_word(bitmap, word);
         uint32_t at = word / WORD_BITS;
         if (has_bit(lower[at].any, word) != (bits != 0) ||
             has_bit(lower[at].full, word) != (bits == UINT64_MAX) ||
@@ -96,6 +96,33 @@ static const char *audit_bitmap(const struct store *store)
             return "a summary disagrees with the bitmap";
     }
     return NULL;
+}
+
+static const char *audit_holds(const struct store *store)
+{
+    const struct holds *holds = dq_holds(&store->arrays);
+    if (!holds)
+        return store->held > 0 ? "items are held with no record" : NULL;
+    for (uint32_t slot = 0; slot < store->arrays.opened; slot++)
+        if (has_bit(dq_bitmap_word(&holds->slots, slot / WORD_BITS), slot) !=
+            (dq_store_slots(store)[slot].id != 0 && dq_store_is_held(store, slot)))
+            return "the bitmap of holds disagrees with the slots";
+    return audit_bitmap(&holds->slots, store->arrays.opened);
+}
+
+static const char *audit_reclaim(const struct store *store)
+{
+    const struct reclaim *reclaim = &store->reclaim;
+    uint32_t free_slots = 0;
+    if (reclaim->kept % CHUNK != 0 || reclaim->kept < reclaim->reserved)
+        return "what is kept is not whole chunks, or is less than is reserved";
+    for (uint32_t chunk = reclaim->kept; chunk + CHUNK <= store->arrays.opened; chunk += CHUNK) {
+        uint64_t used = 0;
+        for (uint32_t slot = chunk; slot < chunk + CHUNK; slot += WORD_BITS)
+            used |= dq_bitmap_word(&store->arrays.used, slot / WORD_BITS);
+        free_slots += used == 0 ? CHUNK : 0;
+    }
+    return free_slots != reclaim->returned ? "the count of returned slots is wrong" : NULL;
 }
 
 static const char *audit_slots(const struct store *store, size_t pending, size_t held)
@@ -123,7 +150,9 @@ const char *audit_queue(const delayq *queue, size_t pending, size_t held)
 {
     const struct store *store = &queue->store;
     const char *failure = audit_slots(store, pending, held);
-    failure = failure ? failure : audit_bitmap(store);
+    failure = failure ? failure : audit_bitmap(&store->arrays.used, store->arrays.opened);
+    failure = failure ? failure : audit_holds(store);
+    failure = failure ? failure : audit_reclaim(store);
     failure = failure ? failure : audit_leaves(store);
     return failure ? failure : audit_tree(store);
 }

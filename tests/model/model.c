@@ -46,6 +46,8 @@ static void start(void)
     list_reset();
     virtual_reset();
     EXPECT(delayq_create(&run.queue, &run.options) == 0);
+    if (run.budget > 0) /* From now on, even the lowest slots go back when they are free. */
+        delayq_trim(run.queue);
     make_ids_wrap_after(run.queue, (uint64_t)next_byte());
     delayq_get_stats(run.queue, &run.stats);
     if (next_byte() % 4 != 0)

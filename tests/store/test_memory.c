@@ -13,7 +13,7 @@ TEST(an_idle_queue_takes_under_one_and_a_quarter_kibibytes)
     }
 }
 
-TEST_TWICE(an_item_takes_at_most_40_bytes_or_56_if_it_can_be_held, plain, holding)
+TEST_TWICE(an_item_takes_at_most_35_bytes_or_44_if_it_can_be_held, plain, holding)
 {
     REMAKE_MANUAL(.flags = variant == 2 ? DELAYQ_HOLD : 0);
     assert_ok(delayq_reserve(queue, MANY));
@@ -22,7 +22,7 @@ TEST_TWICE(an_item_takes_at_most_40_bytes_or_56_if_it_can_be_held, plain, holdin
     while (variant == 2 && poll_one() == 1)
         continue;
     assert_in_range(stats().bytes, MANY * sizeof(struct delayq_item),
-                    MANY * (variant == 2 ? 56 : 40));
+                    MANY * (variant == 2 ? 44 : 35));
 }
 
 TEST(take_and_done_do_not_allocate)
