@@ -1,5 +1,5 @@
 /* Memory goes back by itself, but not what is reserved or what waves keep needing. */
-#include "queue/state.h"
+#include "queue/queue.h"
 
 #include "model/audit.h"
 #include "support/check.h"
