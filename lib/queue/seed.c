@@ -23,8 +23,7 @@ uint64_t dq_id_seed(const void *queue)
     static atomic_uint queues_made;
     struct timespec now = {0};
     timespec_get(&now, TIME_UTC);
-    /* It encodes the thread's id, which tells a child of fork from its parent, and needs no call.
-     */
+    /* This encodes the thread's id, which tells a child of fork from its parent. */
     clockid_t thread = 0;
     pthread_getcpuclockid(pthread_self(), &thread);
     uint64_t seed = mix(0, (uintptr_t)queue);
