@@ -15,6 +15,8 @@
 #ifndef DELAYQ_H
 #define DELAYQ_H
 
+#include "delayq/saturate.h"
+
 #include <errno.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -27,12 +29,10 @@ extern "C" {
 #define DELAYQ_VERSION_MINOR 2
 #define DELAYQ_VERSION_PATCH 0
 
-/* Plain products, for constants: the result must fit in int64_t, which holds 292 years. */
-/* clang-format off */
-#define DELAYQ_US(n) ((n) * INT64_C(1000))
-#define DELAYQ_MS(n) ((n) * INT64_C(1000000))
-#define DELAYQ_SEC(n) ((n) * INT64_C(1000000000))
-/* clang-format on */
+/* `n` units in nanoseconds, as an int64_t that saturates. `n` is of any arithmetic type. */
+#define DELAYQ_US(n) DELAYQ_TIMES_(n, INT64_C(1000))
+#define DELAYQ_MS(n) DELAYQ_TIMES_(n, INT64_C(1000000))
+#define DELAYQ_SEC(n) DELAYQ_TIMES_(n, INT64_C(1000000000))
 
 /*
  * `count` units in nanoseconds, as in delayq_duration(ms, DELAYQ_MS(1)), for a number that comes

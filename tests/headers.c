@@ -2,6 +2,10 @@
 #include <delayq.h>
 #include <delayq/loop.h>
 
+static int wrong;
+#define SAME(a, b) (wrong += (a) != (b))
+#include "support/units.h"
+
 #define PIN(name, value) typedef char name##_is_unchanged[(name) == (value) ? 1 : -1]
 
 PIN(DELAYQ_NEVER, INT64_MAX);
@@ -23,5 +27,8 @@ PIN(DELAYQ_LATENESS_BUCKETS, 16);
 int main(void)
 {
     int64_t timeout = DELAYQ_SEC(1) + DELAYQ_MS(1) + DELAYQ_US(1);
-    return delayq_now(NULL) != -EINVAL || delayq_loop_step(NULL, timeout) != -EINVAL;
+    check_products_that_fit();
+    check_products_that_saturate();
+    check_use_of_the_argument();
+    return wrong || delayq_now(NULL) != -EINVAL || delayq_loop_step(NULL, timeout) != -EINVAL;
 }

@@ -31,6 +31,7 @@ struct delayq_loop {
     atomic_uint stops_unread; /* Calls of delayq_loop_stop whose write has not been read. */
     bool stop_pending;        /* Read, and not yet answered by a return from delayq_loop_run. */
     bool turning;
+    bool attached;  /* To the queue. */
     int hint_count; /* Of the last wait. */
 };
 
@@ -87,6 +88,7 @@ static int set_up(delayq_loop *loop, enum delayq_backend kind)
     int timer_fd = dq_attach_loop(loop->queue);
     if (timer_fd < 0)
         return timer_fd;
+    loop->attached = true;
     return add_watch(loop, timer_fd, (struct watch){.events = POLLIN}, false);
 }
 
@@ -115,6 +117,8 @@ void delayq_loop_destroy(delayq_loop *loop)
     bool inherited = loop->backend && is_inherited(loop);
     if (loop->backend)
         loop->backend->close(loop->backend, inherited);
+    if (loop->attached)
+        dq_detach_loop(loop->queue);
     if (loop->stop_fd >= 0)
         close(loop->stop_fd);
     free(loop->watches.rows);
@@ -184,7 +188,9 @@ static int run_watches(void *arg)
 static int run_callbacks(delayq_loop *loop, int hint_count)
 {
     loop->hint_count = hint_count;
-    return dq_run_turn(loop->queue, &(struct turn){run_watches, loop, loop->on_due, loop->arg});
+    static const bool never = false;
+    struct turn turn = {run_watches, loop, loop->on_due, loop->arg, &never};
+    return dq_run_turn(loop->queue, &turn);
 }
 
 /*

@@ -6,9 +6,10 @@
 
 #include <limits.h>
 
-/* A turn's share of items. Descriptors wait for that many, so it grows only with their work. */
+/* A turn's share of items, and of time. Descriptors wait meanwhile, so it grows with their work. */
 #define ITEMS_PER_TURN 1024
 #define ITEMS_PER_WATCH 16
+#define TIME_PER_TURN DELAYQ_MS(2)
 
 /* The sequence tells which items were set since. The time cannot, as callers may cache it. */
 struct moment {
@@ -16,15 +17,16 @@ struct moment {
     uint64_t sequence;
 };
 
-/* One call of delayq_dispatch, or one turn, on its thread's stack. */
+/* One call of delayq_dispatch, or one turn. */
 struct dispatch {
-    struct dispatch *next;
-    pthread_t thread;
-    delayq_item_fn *on_due;
-    void *arg;
-    size_t max;
+    struct dispatcher dispatcher; /* First, so that the queue's list leads here. */
+    delayq *queue;
+    struct turn turn;    /* Without watches, for delayq_dispatch. */
     struct moment woke;  /* When its thread's wait had ended. */
     struct moment start; /* When it turned to items. In a turn, the watches come between. */
+    int most;            /* Items. It is 0 while the watches run. */
+    int least;           /* With this many passed, it stops at `end_time`. */
+    int64_t end_time;
 };
 
 static int open_descriptor(delayq *queue)
@@ -49,24 +51,6 @@ static struct moment this_moment(delayq *queue)
     return (struct moment){dq_clock_read(&queue->clock), dq_store_sequence(&queue->store)};
 }
 
-/* While it is listed the timer is lazy, so no system call comes before a callback. */
-static void begin(delayq *queue, struct dispatch *dispatch)
-{
-    dispatch->thread = pthread_self();
-    dispatch->woke = dispatch->start = this_moment(queue);
-    dispatch->next = queue->dispatches;
-    queue->dispatches = dispatch;
-}
-
-static int end_and_leave(delayq *queue, struct dispatch *dispatch, int count)
-{
-    struct dispatch **link = &queue->dispatches;
-    while (*link != dispatch)
-        link = &(*link)->next;
-    *link = dispatch->next;
-    return dq_rearm_and_leave(queue, count);
-}
-
 /*
  * An item that was set, or fell due, after the start is left for the next dispatch, so that this
  * one ends. So is one that fell due while the watches ran, unless they set it: what it times out
@@ -82,8 +66,16 @@ static bool may_pass(const delayq *queue, const struct dispatch *dispatch, struc
            !dq_store_was_set_before(store, head.slot, dispatch->woke.sequence);
 }
 
+/* After a callback, which may have forked, locked the queue, or destroyed it or the loop. */
+ALWAYS_INLINE bool enter_to_go_on(delayq *queue, const struct turn *turn)
+{
+    if (RARELY(!dq_needs_no_entry(queue)) && dq_enter(queue, CONSUMER) < 0)
+        return false;
+    return !dq_in_batch(queue) && !*turn->over;
+}
+
 /* Returns how many it passed, or -ESHUTDOWN. */
-static int pass_due_items(delayq *queue, struct dispatch *dispatch)
+static NOINLINE int pass_due_items(delayq *queue, struct dispatch *dispatch)
 {
     int64_t now = dispatch->start.time;
     for (int count = 0;;) {
@@ -93,23 +85,89 @@ static int pass_due_items(delayq *queue, struct dispatch *dispatch)
             return count == 0 && dq_is_finished(queue, head.deadline) ? -ESHUTDOWN : count;
         struct delayq_item item;
         dq_deliver(queue, head.slot, now, &item);
-        if (!queue->needs_no_entry)
+        dispatch->dispatcher.handling = item.id;
+        if (!dq_needs_no_entry(queue))
             dq_leave(queue);
-        dispatch->on_due(&item, dispatch->arg);
-        if (RARELY(!queue->needs_no_entry))
-            dq_enter(queue, CONSUMER);
-        if (RARELY((size_t)++count == dispatch->max || dq_in_batch(queue)))
+        dispatch->turn.on_due(&item, dispatch->turn.arg);
+        count++;
+        if (RARELY(!enter_to_go_on(queue, &dispatch->turn) || count == dispatch->most))
             return count;
         now = dq_clock_read_roughly(&queue->clock);
+        if (RARELY(now > dispatch->end_time) && count >= dispatch->least)
+            return count;
     }
 }
 
-static bool is_dispatching(const delayq *queue)
+/*
+ * Watches come first, so that a reply can remove its timeout. To keep up with them, items then get
+ * as much time as they took, and one place for each watch and for each deadline set meanwhile.
+ */
+static int run_turn(delayq *queue, struct dispatch *dispatch)
 {
-    const struct dispatch *dispatch = queue->dispatches;
-    while (dispatch && !pthread_equal(dispatch->thread, pthread_self()))
-        dispatch = dispatch->next;
-    return dispatch && dispatch->max > 0;
+    if (queue->closed && dq_is_finished(queue, dq_store_find_head(&queue->store).deadline))
+        return -ESHUTDOWN;
+    dq_leave(queue);
+    int watches = dispatch->turn.run_watches(dispatch->turn.loop);
+    if (!enter_to_go_on(queue, &dispatch->turn))
+        return watches;
+    struct moment start = dispatch->start = this_moment(queue);
+    int64_t set = (int64_t)(start.sequence - dispatch->woke.sequence);
+    int64_t most = ITEMS_PER_TURN + ITEMS_PER_WATCH * (int64_t)watches + set;
+    dispatch->most = (int)dq_min(most, INT_MAX - watches);
+    dispatch->least = (int)dq_min(watches + set, INT_MAX);
+    dispatch->end_time =
+        dq_sum(start.time, dq_max(start.time - dispatch->woke.time, TIME_PER_TURN));
+    int items = pass_due_items(queue, dispatch);
+    /* The queue will still be finished on the next turn. */
+    return items < 0 && watches > 0 ? watches : watches + items;
+}
+
+/* The caller has entered the queue, unless that is no longer usable. */
+static int end_dispatch(struct dispatch *dispatch, int count)
+{
+    delayq *queue = dispatch->queue;
+    if (dq_is_usable(queue)) {
+        struct dispatcher **link = &queue->dispatchers;
+        while (*link && *link != &dispatch->dispatcher)
+            link = &(*link)->next;
+        if (*link) /* A child of fork starts with an empty list. */
+            *link = dispatch->dispatcher.next;
+        count = dq_rearm_and_leave(queue, count);
+    }
+    dq_drop_reference(queue);
+    return count;
+}
+
+static void end_cancelled_dispatch(void *arg)
+{
+    struct dispatch *dispatch = arg;
+    dq_enter(dispatch->queue, CONSUMER);
+    end_dispatch(dispatch, 0);
+}
+
+/* While it is listed the timer is lazy, so no system call comes before a callback. */
+static int dispatch_and_leave(struct dispatch *dispatch)
+{
+    delayq *queue = dispatch->queue;
+    atomic_fetch_add(&queue->references, 1);
+    dispatch->dispatcher =
+        (struct dispatcher){.next = queue->dispatchers, .thread = pthread_self()};
+    queue->dispatchers = &dispatch->dispatcher;
+    dispatch->woke = dispatch->start = this_moment(queue);
+    int count;
+    pthread_cleanup_push(end_cancelled_dispatch, dispatch);
+    count =
+        dispatch->turn.run_watches ? run_turn(queue, dispatch) : pass_due_items(queue, dispatch);
+    pthread_cleanup_pop(0);
+    return end_dispatch(dispatch, count);
+}
+
+static bool is_in_item_callback(const delayq *queue)
+{
+    const struct dispatcher *innermost = queue->dispatchers;
+    while (innermost && !pthread_equal(innermost->thread, pthread_self()))
+        innermost = innermost->next;
+    return innermost && ((const struct dispatch *)innermost)->most > 0;
 }
 
 int delayq_dispatch(delayq *queue, size_t max, delayq_item_fn *on_due, void *arg)
@@ -117,52 +175,45 @@ int delayq_dispatch(delayq *queue, size_t max, delayq_item_fn *on_due, void *arg
     int error = on_due && max > 0 ? dq_enter(queue, CONSUMER) : -EINVAL;
     if (error < 0)
         return error;
-    if (dq_in_batch(queue) || is_dispatching(queue)) {
+    if (dq_in_batch(queue) || is_in_item_callback(queue)) {
         dq_leave(queue);
         return -EDEADLK;
     }
-    struct dispatch dispatch = {.on_due = on_due, .arg = arg, .max = max};
-    begin(queue, &dispatch);
-    return end_and_leave(queue, &dispatch, pass_due_items(queue, &dispatch));
-}
-
-int dq_attach_loop(delayq *queue)
-{
-    int error = dq_enter(queue, CONSUMER);
-    return error < 0 ? error : open_descriptor(queue);
-}
-
-int dq_before_wait(delayq *queue)
-{
-    int error = dq_enter(queue, CONSUMER);
-    return error < 0 ? error : dq_leave(queue);
-}
-
-/* Watches come first, so that a reply can remove its timeout. */
-static int run_turn(delayq *queue, const struct turn *turn, struct dispatch *dispatch)
-{
-    if (queue->closed && dq_is_finished(queue, dq_store_find_head(&queue->store).deadline))
-        return -ESHUTDOWN;
-    dq_leave(queue);
-    int watches = turn->run_watches(turn->loop);
-    dq_enter(queue, CONSUMER);
-    if (dq_in_batch(queue))
-        return watches;
-    dispatch->start = this_moment(queue);
-    int64_t set = (int64_t)(dispatch->start.sequence - dispatch->woke.sequence);
-    int64_t share = ITEMS_PER_TURN + ITEMS_PER_WATCH * (int64_t)watches + set;
-    dispatch->max = (size_t)dq_min(share, INT_MAX - watches);
-    int items = pass_due_items(queue, dispatch);
-    /* The queue will still be finished on the next turn. */
-    return items < 0 && watches > 0 ? watches : watches + items;
+    static const bool never = false;
+    return dispatch_and_leave(&(struct dispatch){
+        .queue = queue,
+        .turn = {.on_due = on_due, .arg = arg, .over = &never},
+        .most = max < INT_MAX ? (int)max : INT_MAX,
+        .end_time = DELAYQ_NEVER,
+    });
 }
 
 int dq_run_turn(delayq *queue, const struct turn *turn)
 {
     int error = dq_enter(queue, CONSUMER);
+    return error < 0 ? error
+                     : dispatch_and_leave(&(struct dispatch){.queue = queue, .turn = *turn});
+}
+
+int dq_attach_loop(delayq *queue)
+{
+    int result = dq_enter(queue, CONSUMER);
+    if (result == 0)
+        result = open_descriptor(queue);
+    if (result >= 0)
+        atomic_fetch_add(&queue->references, 1);
+    return result;
+}
+
+void dq_detach_loop(delayq *queue)
+{
+    dq_drop_reference(queue);
+}
+
+int dq_before_wait(delayq *queue)
+{
+    int error = dq_enter(queue, CONSUMER);
     if (error < 0)
         return error;
-    struct dispatch dispatch = {.on_due = turn->on_due, .arg = turn->arg};
-    begin(queue, &dispatch);
-    return end_and_leave(queue, &dispatch, run_turn(queue, turn, &dispatch));
+    return dq_in_batch(queue) ? -EDEADLK : dq_leave(queue);
 }

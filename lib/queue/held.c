@@ -3,12 +3,24 @@
 
 #include "wait.h"
 
+/* The thread whose dispatch callback has the item, or NULL. */
+static struct dispatcher *handler_of(const delayq *queue, delayq_id id)
+{
+    struct dispatcher *dispatcher = queue->dispatchers;
+    while (dispatcher && dispatcher->handling != id)
+        dispatcher = dispatcher->next;
+    return dispatcher;
+}
+
 static int done(delayq *queue, delayq_id id)
 {
     struct store *store = &queue->store;
     int state = dq_store_state(store, id);
     if (state <= DELAYQ_PENDING)
         return -ENOENT;
+    struct dispatcher *handler = handler_of(queue, id);
+    if (handler)
+        handler->handling = 0;
     if (state == DELAYQ_HELD_AGAIN) {
         dq_note_new_deadline(queue, dq_store_held_item(store, dq_slot_of(id)).deadline);
         dq_store_requeue(store, dq_slot_of(id));
@@ -29,6 +41,24 @@ int delayq_done(delayq *queue, delayq_id id)
     return result;
 }
 
+/* Whether the item's handler is the caller, or waits for one that is, and so on. */
+static bool waits_for_caller(const delayq *queue, delayq_id id)
+{
+    for (const struct dispatcher *handler; id != 0 && (handler = handler_of(queue, id));) {
+        if (pthread_equal(handler->thread, pthread_self()))
+            return true;
+        id = handler->awaiting;
+    }
+    return false;
+}
+
+static void set_awaiting(delayq *queue, delayq_id id)
+{
+    for (struct dispatcher *each = queue->dispatchers; each; each = each->next)
+        if (pthread_equal(each->thread, pthread_self()))
+            each->awaiting = id;
+}
+
 static int cancel(delayq *queue, delayq_id id, struct delayq_item *item, struct wait *wait)
 {
     struct store *store = &queue->store;
@@ -36,16 +66,20 @@ static int cancel(delayq *queue, delayq_id id, struct delayq_item *item, struct 
         dq_remove_pending(queue, dq_slot_of(id), item);
         return 0;
     }
+    bool endless = wait->timeout_end == DELAYQ_NEVER;
     while (dq_store_state(store, id) > DELAYQ_PENDING) {
         int refusal = dq_is_interrupted(wait) ? -EINTR : dq_refuse_wait(queue, wait);
-        if (refusal == -EDEADLK)
-            return refusal;
+        if (refusal == -EDEADLK || (refusal == 0 && endless && waits_for_caller(queue, id)))
+            return -EDEADLK;
         dq_store_change_hold(store, dq_slot_of(id), DELAYQ_HELD_CANCELLED, DELAYQ_NEVER);
         dq_note_old_deadline(queue, DELAYQ_NEVER);
         if (refusal < 0)
             return -EINPROGRESS;
         struct delayq_item held = dq_store_held_item(store, dq_slot_of(id));
-        if (dq_wait_for_done(queue, wait, id)) {
+        set_awaiting(queue, endless && !wait->token ? id : 0);
+        bool has_item = dq_wait_for_done(queue, wait, id);
+        set_awaiting(queue, 0);
+        if (has_item) {
             if (item)
                 *item = held;
             return 0;

@@ -28,12 +28,12 @@ static inline int64_t deadline_of(const delayq *queue, delayq_id id)
 
 static inline bool can_set_without_entry(const delayq *queue, int64_t deadline)
 {
-    return queue && queue->needs_no_entry && deadline >= queue->new_matters_before;
+    return queue && dq_needs_no_entry(queue) && deadline >= queue->new_matters_before;
 }
 
 static inline bool can_go_without_entry(const delayq *queue, delayq_id id)
 {
-    return queue && queue->needs_no_entry && dq_store_has(&queue->store, id) &&
+    return queue && dq_needs_no_entry(queue) && dq_store_has(&queue->store, id) &&
            deadline_of(queue, id) > queue->old_matters_until;
 }
 
@@ -121,15 +121,17 @@ int delayq_put(delayq *queue, int64_t delay, void *data, delayq_id *id, int64_t 
 
 /* Moving */
 
-/* Fails with -ENOENT unless the item is held and not cancelled, or with -ESHUTDOWN. */
+/* A worker must be able to tell a cancel from a shutdown, even one that cleared the queue. */
 static int move_held(delayq *queue, delayq_id id, int64_t deadline, enum move_rule rule)
 {
     struct store *store = &queue->store;
     int state = dq_store_state(store, id);
-    if (state != DELAYQ_HELD && state != DELAYQ_HELD_AGAIN)
+    if (state <= DELAYQ_PENDING || state == DELAYQ_HELD_CANCELLED)
         return -ENOENT;
     if (queue->closed)
         return -ESHUTDOWN;
+    if (state == HELD_CLEARED)
+        return -ENOENT;
     bool earlier = deadline < dq_store_held_item(store, dq_slot_of(id)).deadline;
     if (state == DELAYQ_HELD || rule == ALWAYS || (rule == IF_EARLIER && earlier))
         dq_store_change_hold(store, dq_slot_of(id), DELAYQ_HELD_AGAIN, deadline);

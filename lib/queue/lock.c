@@ -27,12 +27,23 @@ int dq_mutex_init(pthread_mutex_t *mutex, bool inherits)
     return -error;
 }
 
+static void set_claimed(struct lock *lock, bool claimed)
+{
+    atomic_store_explicit(&lock->claimed, claimed, memory_order_relaxed);
+}
+
+void dq_lock_open_gates(struct lock *lock)
+{
+    pthread_mutex_init(&lock->gate, NULL);
+    pthread_mutex_init(&lock->producer_gate, NULL);
+    set_claimed(lock, false);
+}
+
 int dq_lock_init(struct lock *lock, uint32_t flags)
 {
     *lock = (struct lock){.skipped = flags & DELAYQ_SINGLE_THREAD,
-                          .inherits = flags & DELAYQ_PRIO_INHERIT,
-                          .gate = PTHREAD_MUTEX_INITIALIZER,
-                          .producer_gate = PTHREAD_MUTEX_INITIALIZER};
+                          .inherits = flags & DELAYQ_PRIO_INHERIT};
+    dq_lock_open_gates(lock);
     return dq_mutex_init(&lock->mutex, lock->inherits);
 }
 
@@ -72,11 +83,6 @@ static bool lock_soon(pthread_mutex_t *mutex)
 {
     struct timespec limit = dq_timespec(dq_now(CLOCK_REALTIME) + LONGEST_SLEEP);
     return pthread_mutex_timedlock(mutex, &limit) == 0;
-}
-
-static void set_claimed(struct lock *lock, bool claimed)
-{
-    atomic_store_explicit(&lock->claimed, claimed, memory_order_relaxed);
 }
 
 /* Returns false if it took the lock itself instead, which a frozen thread had left unused. */

@@ -32,6 +32,8 @@ struct lock {
 /* These two fail with -ENOTSUP if the kernel has no priority inheritance. */
 int dq_mutex_init(pthread_mutex_t *mutex, bool inherits);
 int dq_lock_init(struct lock *lock, uint32_t flags);
+/* For a child of fork: forgets the threads that were waiting. */
+void dq_lock_open_gates(struct lock *lock);
 void dq_lock_destroy(struct lock *lock);
 
 void dq_lock_contend(struct lock *lock, enum caller caller);

@@ -28,7 +28,7 @@ int delayq_get(delayq *queue, delayq_id id, struct delayq_item *item)
     else if (state > DELAYQ_PENDING)
         *item = dq_store_held_item(&queue->store, dq_slot_of(id));
     dq_leave(queue);
-    return state;
+    return state == HELD_CLEARED ? DELAYQ_HELD_CANCELLED : state;
 }
 
 size_t delayq_size(delayq *queue)
@@ -57,7 +57,10 @@ static uint64_t time_since(const delayq *queue, int64_t time)
 
 void delayq_get_stats(delayq *queue, struct delayq_stats *stats)
 {
-    if (!stats || dq_enter(queue, PRODUCER) < 0)
+    if (!queue || !stats)
+        return;
+    *stats = (struct delayq_stats){0};
+    if (dq_enter(queue, PRODUCER) < 0)
         return;
     struct store_stats store = dq_store_stats(&queue->store);
     uint64_t delivered = count_deliveries(queue);
@@ -82,7 +85,10 @@ void delayq_get_stats(delayq *queue, struct delayq_stats *stats)
 
 void delayq_get_lateness(delayq *queue, uint64_t counts[DELAYQ_LATENESS_BUCKETS])
 {
-    if (!counts || dq_enter(queue, PRODUCER) < 0)
+    if (!queue || !counts)
+        return;
+    memset(counts, 0, sizeof(queue->deliveries.lateness));
+    if (dq_enter(queue, PRODUCER) < 0)
         return;
     memcpy(counts, queue->deliveries.lateness, sizeof(queue->deliveries.lateness));
     dq_leave(queue);

@@ -29,6 +29,8 @@ int delayq_create(delayq **queue, const struct delayq_options *options)
     if (!made)
         return -ENOMEM;
     *made = (delayq){
+        .generation = dq_generation,
+        .references = 1,
         .flags = (uint8_t)options->flags,
         .slack = options->slack,
         .spin = options->spin,
@@ -57,15 +59,31 @@ void delayq_close(delayq *queue)
     dq_leave(queue);
 }
 
+int dq_queue_error(const delayq *queue)
+{
+    if (dq_is_usable(queue))
+        return 0;
+    return atomic_load(&queue->generation) == 0 ? -ESHUTDOWN : -ECHILD;
+}
+
+void dq_drop_reference(delayq *queue)
+{
+    if (atomic_fetch_sub(&queue->references, 1) == 1)
+        free(queue);
+}
+
+/* A loop or a dispatch may outlive it, and then finds only that it is destroyed. */
 void delayq_destroy(delayq *queue)
 {
     if (!queue)
         return;
+    atomic_store(&queue->generation, 0);
+    queue->unlocked_generation = 0;
     dq_store_release(&queue->store);
     dq_lock_destroy(&queue->lock);
     /* Not disarmed first: a child of fork shares its parent's timer. */
     dq_timerfd_close(queue->timer.fd);
-    free(queue);
+    dq_drop_reference(queue);
 }
 
 void delayq_lock(delayq *queue)
@@ -76,7 +94,7 @@ void delayq_lock(delayq *queue)
 
 void delayq_unlock(delayq *queue)
 {
-    if (!queue || !dq_lock_is_mine(&queue->lock))
+    if (!queue || !dq_lock_is_mine(&queue->lock) || dq_enter(queue, PRODUCER) < 0)
         return;
     dq_lock_unnest(&queue->lock);
     dq_leave(queue);

@@ -11,6 +11,7 @@
 #include "../store/store.h"
 #include "lock.h"
 #include "timer.h"
+#include "turn.h"
 
 /* Blocked threads, in trees. Only wait.c touches these. */
 struct waiters {
@@ -33,6 +34,15 @@ struct waiters {
     uint64_t overslept;
 };
 
+/* A thread that is in a dispatch or a loop's turn, on its own stack. */
+struct dispatcher {
+    struct dispatcher *next;
+    pthread_t thread;
+    delayq_id handling; /* The item that its callback was given, until delayq_done. */
+    delayq_id
+        awaiting; /* The item that its callback waits for, if only delayq_done can end that. */
+};
+
 struct deliveries {
     bool backlog; /* The last consumer left items behind, and did not see that none is due. */
     uint8_t last_bucket;
@@ -40,6 +50,11 @@ struct deliveries {
 };
 
 struct delayq {
+    /* The dq_generation of the process that can use it, or 0 once it is destroyed. */
+    atomic_uint generation;
+    /* The same if it is settled, open and has no lock to take, else 0. Then a call need not enter.
+     */
+    unsigned unlocked_generation;
     /* These never change. */
     int64_t slack;
     int64_t spin;
@@ -47,8 +62,6 @@ struct delayq {
     /* The lock guards the rest. */
     bool closed;
     bool unsettled; /* Only if the timerfd could not be armed, so that the next call tries again. */
-    /* Settled, open, and with no lock to take. If there is a lock, it is never written. */
-    bool needs_no_entry;
     unsigned visiting; /* The depth of delayq_foreach and delayq_clear. */
     /*
      * Most changes break no invariant, and comparing a deadline with these two is cheaper than
@@ -63,9 +76,32 @@ struct delayq {
     uint64_t full;      /* Offers and puts that found no room. */
     struct timer timer; /* Armed for the head's deadline, or earlier if it is lazy. */
     bool exposed;
-    struct dispatch *dispatches; /* Those under way. Each will re-arm the timer at its end. */
+    struct dispatcher *dispatchers; /* Each will re-arm the timer at its end. */
     struct waiters waiters;
+    /* The user's, and one for each loop and dispatcher. The last frees this structure. */
+    atomic_uint references;
 };
+
+/* 1, plus the forks between the program's start and this process. */
+extern unsigned dq_generation __attribute__((visibility("hidden")));
+
+void dq_drop_reference(delayq *queue);
+
+/* In fork.c. Makes an inherited queue this process's own, or fails as dq_queue_error does. */
+int dq_adopt(delayq *queue);
+/* These lock a queue that is not this process's own. False means that it may be half changed. */
+bool dq_lock_inherited(delayq *queue);
+void dq_unlock_inherited(delayq *queue);
+
+static inline bool dq_is_usable(const delayq *queue)
+{
+    return atomic_load_explicit(&queue->generation, memory_order_acquire) == dq_generation;
+}
+
+static inline bool dq_needs_no_entry(const delayq *queue)
+{
+    return queue->unlocked_generation == dq_generation;
+}
 
 static inline bool dq_holds_items(const delayq *queue)
 {
@@ -84,13 +120,15 @@ static inline bool dq_in_batch(const delayq *queue)
     return queue->lock.depth > 0;
 }
 
-/* Takes the lock. Fails with -EINVAL if `queue` is NULL. */
+/* Takes the lock. Fails with -EINVAL if `queue` is NULL, or as dq_queue_error does. */
 ALWAYS_INLINE int dq_enter(delayq *queue, enum caller caller)
 {
     if (RARELY(!queue))
         return -EINVAL;
-    dq_lock_acquire(&queue->lock, caller);
-    return 0;
+    int error = RARELY(!dq_is_usable(queue)) ? dq_adopt(queue) : 0;
+    if (error == 0)
+        dq_lock_acquire(&queue->lock, caller);
+    return error;
 }
 
 /* In wait.c. Fails if the timerfd cannot be armed. */
@@ -112,7 +150,7 @@ static inline void dq_note_change(delayq *queue)
 {
     queue->unsettled = true;
     if (queue->lock.skipped)
-        queue->needs_no_entry = false;
+        queue->unlocked_generation = 0;
 }
 
 static inline void dq_note_new_deadline(delayq *queue, int64_t deadline)

@@ -13,12 +13,19 @@ int dq_timerfd_open(clockid_t clock)
     return fd < 0 ? -errno : fd;
 }
 
-int dq_timerfd_set(int fd, int64_t time)
+static int set_timerfd(int fd, int64_t time)
 {
     struct itimerspec setting = {0};
     if (time != DELAYQ_NEVER)
         setting.it_value = dq_timespec(time);
     return timerfd_settime(fd, TFD_TIMER_ABSTIME, &setting, NULL) < 0 ? -errno : 0;
+}
+
+int dq_timerfd_set(int fd, int64_t time)
+{
+    int error = set_timerfd(fd, time);
+    /* How glibc and musl say that the kernel's calls have only 32 bits for it. */
+    return error == -EOVERFLOW || error == -ENOTSUP ? set_timerfd(fd, END_OF_32_BIT_TIME) : error;
 }
 
 void dq_timerfd_close(int fd)

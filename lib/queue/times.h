@@ -36,7 +36,7 @@ static inline int64_t dq_now(clockid_t id)
 {
     struct timespec now = {0};
     clock_gettime(id, &now);
-    return DELAYQ_SEC(now.tv_sec) + now.tv_nsec;
+    return now.tv_sec * DELAYQ_SEC(1) + now.tv_nsec;
 }
 
 int64_t dq_round_up(int64_t deadline, int64_t slack);

@@ -4,10 +4,14 @@
 
 #include "times.h"
 
-/* As delayq_fd. */
+/* As delayq_fd. After a success, these calls are safe until the detach, whatever is destroyed. */
 int dq_attach_loop(delayq *queue);
+void dq_detach_loop(delayq *queue);
 
-/* Fails if the timer cannot be armed, and so would not end a wait. */
+/* 0, -ECHILD in a child of fork, or -ESHUTDOWN once it is destroyed. Async-signal-safe. */
+int dq_queue_error(const delayq *queue);
+
+/* Fails as the above does, with -EDEADLK inside delayq_lock, or if the timer cannot be armed. */
 int dq_before_wait(delayq *queue);
 
 struct turn {
@@ -15,6 +19,7 @@ struct turn {
     void *loop;
     delayq_item_fn *on_due;
     void *arg;
+    const bool *over; /* A callback may set this, to be the turn's last. */
 };
 
 /*

@@ -177,7 +177,7 @@ static int settle(delayq *queue)
     queue->old_matters_until = queue->closed || queue->waiters.putters ? DELAYQ_NEVER : AT_ONCE;
     if (!dq_timer_is_open(&queue->timer))
         return 0;
-    bool lazy = (queue->flags & DELAYQ_LAZY_REARM) || !queue->exposed || queue->dispatches;
+    bool lazy = (queue->flags & DELAYQ_LAZY_REARM) || !queue->exposed || queue->dispatchers;
     int error = dq_timer_update(&queue->timer, &queue->clock, alarm, lazy);
     queue->new_matters_before = dq_max(queue->new_matters_before, queue->timer.armed);
     if (!lazy)
@@ -194,7 +194,7 @@ int dq_settle_and_unlock(delayq *queue)
     int error = settle(queue);
     queue->unsettled = error < 0;
     if (queue->lock.skipped)
-        queue->needs_no_entry = !queue->unsettled && !queue->closed;
+        queue->unlocked_generation = queue->unsettled || queue->closed ? 0 : dq_generation;
     struct sleeper *woken = queue->waiters.unsignalled;
     queue->waiters.unsignalled = NULL;
     if (queue->lock.inherits) {

@@ -124,6 +124,7 @@ void record_removed(const struct delayq_item *item, void *unused)
 void record_cancelled(struct entry *entry)
 {
     entry->cancelled = true;
+    entry->only_cleared = false;
     entry->again = false;
     entry->deadline = DELAYQ_NEVER;
 }

@@ -25,6 +25,7 @@ struct entry {
     int consumer;
     bool again;
     bool cancelled;
+    bool only_cleared; /* It was cancelled by delayq_clear, and by no delayq_cancel. */
     int waiting_cancels;
 };
 

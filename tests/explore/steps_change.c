@@ -109,9 +109,10 @@ void move_item(int thread, struct step step)
     struct aim aim = aim_at(step.subject, span_of(step));
     delayq_id id = entry->id;
     int64_t result = call_to_move(step, id, aim);
-    bool movable = entry->id == id &&
-                   (entry->place == HELD ? !entry->cancelled
-                                         : entry->place == PENDING && step.action != REPEAT);
+    bool movable =
+        entry->id == id &&
+        (entry->place == HELD ? !entry->cancelled || (entry->only_cleared && ledger.closed)
+                              : entry->place == PENDING && step.action != REPEAT);
     REQUIRE(result == (!movable ? -ENOENT : ledger.closed ? -ESHUTDOWN : 0), "a wrong result");
     if (result < 0)
         return;
@@ -182,6 +183,8 @@ void clear_items(void)
     delayq_clear(ledger.queue, record_removed, NULL);
     REQUIRE(count_in(PENDING) == 0, "a clear has left an item");
     FOR_EACH_ENTRY(entry)
-    if (entry->place == HELD)
+    if (entry->place == HELD && !entry->cancelled) {
         record_cancelled(entry);
+        entry->only_cleared = true;
+    }
 }

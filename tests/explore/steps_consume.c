@@ -102,8 +102,11 @@ static int run_watches(void *watcher)
 
 static int take_turn(struct watcher *watcher)
 {
-    struct turn turn = {
-        .run_watches = run_watches, .loop = watcher, .on_due = on_due, .arg = watcher};
+    struct turn turn = {.run_watches = run_watches,
+                        .loop = watcher,
+                        .on_due = on_due,
+                        .arg = watcher,
+                        .over = &(bool){false}};
     ledger.dispatches++;
     int count = dq_run_turn(ledger.queue, &turn);
     ledger.dispatches--;
@@ -125,6 +128,7 @@ static void run_loop(struct watcher *watcher)
         thread_await_descriptor(false);
     }
     require_shutdown(count);
+    dq_detach_loop(ledger.queue);
 }
 
 void ask_for_descriptor(void)

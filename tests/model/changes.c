@@ -79,8 +79,10 @@ void offer(void)
 /* What a call that sets an item's deadline gives. */
 static int may_set(const struct record *record)
 {
-    if (record->state == GONE || record->state == DELAYQ_HELD_CANCELLED)
+    if (record->state == GONE)
         return -ENOENT;
+    if (record->state == DELAYQ_HELD_CANCELLED)
+        return record->only_cleared && run.closed ? -ESHUTDOWN : -ENOENT;
     return run.closed ? -ESHUTDOWN : 0;
 }
 
@@ -185,6 +187,7 @@ void cancel(void)
         EXPECT(result == -EDEADLK);
     } else {
         EXPECT(result == -EINPROGRESS);
+        record->only_cleared = false;
         list_set(record, DELAYQ_HELD_CANCELLED, DELAYQ_NEVER);
     }
 }

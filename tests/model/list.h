@@ -14,6 +14,7 @@ struct record {
     struct delayq_item item; /* A held item has its next deadline here, or DELAYQ_NEVER. */
     int state;               /* enum delayq_state, or GONE. */
     uint64_t order;          /* When its deadline was set. */
+    bool only_cleared;       /* It was cancelled by delayq_clear, and by no delayq_cancel. */
     int held_index;
     int last_walk;
 };

@@ -126,8 +126,10 @@ void walk(void)
 
 void clear(void)
 {
-    for (int i = list.held_count - 1; i >= 0; i--)
+    for (int i = list.held_count - 1; i >= 0; i--) {
+        list.held[i]->only_cleared |= list.held[i]->state != DELAYQ_HELD_CANCELLED;
         list_set(list.held[i], DELAYQ_HELD_CANCELLED, DELAYQ_NEVER);
+    }
     walk_over_items(true);
     EXPECT(list.count == 0);
 }

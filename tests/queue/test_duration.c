@@ -1,8 +1,25 @@
-/* delayq_duration: numbers from outside, as nanoseconds. */
+/* delayq_duration and the macros for units: numbers from outside, as nanoseconds. */
 #include "support/check.h"
 
+#define SAME assert_equal
+#include "support/units.h"
+
 #include <float.h>
-#include <math.h>
+
+TEST(the_macros_keep_a_product_that_fits)
+{
+    check_products_that_fit();
+}
+
+TEST(the_macros_saturate)
+{
+    check_products_that_saturate();
+}
+
+TEST(the_macros_evaluate_their_argument_once_and_keep_a_constant_constant)
+{
+    check_use_of_the_argument();
+}
 
 TEST(a_count_of_units_agrees_with_the_macros)
 {
@@ -34,7 +51,7 @@ TEST(part_of_a_nanosecond_goes_to_the_nearest)
     assert_equal(delayq_duration(DBL_MIN, DELAYQ_SEC(1)), 0);
 }
 
-TEST(it_saturates_where_the_macros_would_overflow)
+TEST(it_saturates)
 {
     const double too_many[] = {9223372037, 1e10, 0x1p63, 0x1p64, 1e300, DBL_MAX, INFINITY};
     for (int i = 0; i < COUNT_OF(too_many); i++) {

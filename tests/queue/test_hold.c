@@ -395,3 +395,26 @@ TEST(held_items_outlive_trim_and_a_queue_that_empties_and_grows)
         assert_receives(ids[i], i);
     }
 }
+
+TEST(a_retry_tells_a_shutdown_from_a_cancel_even_after_a_clear)
+{
+    REMAKE_MANUAL(.flags = DELAYQ_HOLD);
+    struct delayq_item items[4];
+    for (int i = 0; i < COUNT_OF(items); i++)
+        offer_at(0, i);
+    assert_equal(delayq_poll(queue, items, COUNT_OF(items)), COUNT_OF(items));
+    assert_equal(delayq_cancel(queue, items[0].id, NULL, 0, NULL), -EINPROGRESS);
+    assert_ok(delayq_reschedule(queue, items[3].id, 0));
+    delayq_clear(queue, NULL, NULL);
+    assert_equal(delayq_hasten(queue, items[2].id, 1), -ENOENT);
+    delayq_close(queue);
+    assert_equal(delayq_cancel(queue, items[1].id, NULL, 0, NULL), -EINPROGRESS);
+    for (int i = 0; i < COUNT_OF(items); i++) {
+        int error = i < 2 ? -ENOENT : -ESHUTDOWN;
+        assert_equal(delayq_reschedule(queue, items[i].id, 1), error);
+        assert_equal(delayq_hasten(queue, items[i].id, 1), error);
+        assert_equal(delayq_repeat(queue, &items[i], 1, NULL), error);
+        assert_equal(delayq_get(queue, items[i].id, &items[i]), DELAYQ_HELD_CANCELLED);
+        assert_ok(delayq_done(queue, items[i].id));
+    }
+}

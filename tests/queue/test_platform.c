@@ -183,3 +183,44 @@ TEST(the_descriptor_can_be_armed_for_after_2038)
     int64_t expiry = delayq_now(queue) + DELAYQ_SEC(left.it_value.tv_sec);
     assert_in_range(expiry, START_OF_2100 - PATIENCE, START_OF_2100 + PATIENCE);
 }
+
+/* If this is set, a time past 32 bits gets it, as from a kernel without the time64 calls. */
+static int too_far_error;
+
+int __real_timerfd_settime(int fd, int flags, const struct itimerspec *to, struct itimerspec *old);
+int __wrap_timerfd_settime(int fd, int flags, const struct itimerspec *to, struct itimerspec *old)
+{
+    if (!too_far_error || (int64_t)to->it_value.tv_sec <= INT32_MAX)
+        return __real_timerfd_settime(fd, flags, to, old);
+    errno = too_far_error;
+    return -1;
+}
+
+int __real_pthread_cond_timedwait(pthread_cond_t *, pthread_mutex_t *, const struct timespec *);
+int __wrap_pthread_cond_timedwait(pthread_cond_t *cond, pthread_mutex_t *mutex,
+                                  const struct timespec *until)
+{
+    if (too_far_error && (int64_t)until->tv_sec > INT32_MAX)
+        return too_far_error;
+    return __real_pthread_cond_timedwait(cond, mutex, until);
+}
+
+TEST_VARIANT(a_kernel_with_32_bit_times_can_wait_for_a_century, under_glibc, EOVERFLOW)
+TEST_VARIANT(a_kernel_with_32_bit_times_can_wait_for_a_century, under_musl, ENOTSUP)
+static void a_kernel_with_32_bit_times_can_wait_for_a_century(void)
+{
+    const int64_t century = DELAYQ_SEC(INT64_C(100) * 365 * 86400);
+    REMAKE();
+    too_far_error = variant;
+    assert_ok(delayq_offer(queue, century, NULL, NULL));
+    int fd = delayq_fd(queue);
+    struct taker taker = {.timeout = century};
+    start_taker(&taker);
+    bool fired = fd < 0 || is_readable(fd, DELAYQ_MS(20));
+    uint64_t wakeups = stats().wakeups;
+    offer_at(0, 1);
+    assert_equal(join_taker(&taker), 1);
+    too_far_error = 0;
+    assert_false(fired);
+    assert_equal(wakeups, 0);
+}

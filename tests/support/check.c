@@ -188,3 +188,11 @@ int effort(void)
     const char *text = getenv("DELAYQ_EFFORT");
     return text ? (int)strtol(text, NULL, 10) : 1;
 }
+
+__attribute__((weak)) void __asan_handle_no_return(void);
+
+void forget_stack_frames(void)
+{
+    if (__asan_handle_no_return)
+        __asan_handle_no_return();
+}

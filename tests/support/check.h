@@ -81,6 +81,9 @@ bool is_readable(int fd, int64_t within);
 void await_waiters(int count);
 pthread_t start_thread(void *(*run)(void *), void *arg);
 void *join_thread(pthread_t thread);
+/* Call it just before a cancellation, as AddressSanitizer does not see which frames that unwinds.
+ */
+void forget_stack_frames(void);
 /* A taker on its own thread. Once joined it has `result` and `item`, got at the time `when`. */
 struct taker {
     int64_t timeout; /* 0 stands for DELAYQ_NEVER. */

@@ -1,0 +1,71 @@
+/*
+ * What a child of fork can do with a queue that it has inherited.
+ *
+ * It shares its parent's timerfd, so it must not use a queue that has one. And it has none of its
+ * parent's other threads, so a queue that one of them had locked may be half changed for ever. Any
+ * other queue becomes the child's own at its first call.
+ */
+#include "../platform.h"
+
+#include "queue.h"
+
+unsigned dq_generation = 1;
+static pthread_t forking_thread;
+static pthread_mutex_t adopting = PTHREAD_MUTEX_INITIALIZER;
+
+static void on_fork_in_child(void)
+{
+    dq_generation++;
+    forking_thread = pthread_self();
+    adopting = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+}
+
+/* Handlers run in the order that they came, and the program's own may call the library. */
+__attribute__((constructor(101))) static void watch_for_forks(void)
+{
+    pthread_atfork(NULL, NULL, on_fork_in_child);
+}
+
+/*
+ * Whether the caller forked inside delayq_lock. A new thread may have the name of a vanished one,
+ * and a mutex that inherits priority knows its holder by a number that the fork has changed.
+ */
+static bool has_lock_from_parent(const struct lock *lock)
+{
+    return dq_lock_is_mine(lock) && pthread_equal(pthread_self(), forking_thread) &&
+           !lock->inherits;
+}
+
+bool dq_lock_inherited(delayq *queue)
+{
+    return has_lock_from_parent(&queue->lock) || pthread_mutex_trylock(&queue->lock.mutex) == 0;
+}
+
+void dq_unlock_inherited(delayq *queue)
+{
+    if (!has_lock_from_parent(&queue->lock))
+        pthread_mutex_unlock(&queue->lock.mutex);
+}
+
+static int adopt(delayq *queue)
+{
+    if (dq_timer_is_open(&queue->timer) || !dq_lock_inherited(queue))
+        return -ECHILD;
+    dq_lock_open_gates(&queue->lock);
+    queue->waiters = (struct waiters){0};
+    queue->dispatchers = NULL;
+    dq_note_change(queue);
+    dq_unlock_inherited(queue);
+    atomic_store(&queue->generation, dq_generation);
+    return 0;
+}
+
+int dq_adopt(delayq *queue)
+{
+    pthread_mutex_lock(&adopting);
+    int error = dq_queue_error(queue);
+    if (error == -ECHILD)
+        error = adopt(queue);
+    pthread_mutex_unlock(&adopting);
+    return error;
+}
