@@ -1,4 +1,4 @@
-# The library alone, as delayq::delayq, for FetchContent and add_subdirectory. Make builds the rest.
+# The library alone, as delayq::delayq, to install or to build in a project. Make builds the rest.
 cmake_minimum_required(VERSION 3.14...3.25)
 if(CMAKE_CURRENT_BINARY_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   message(FATAL_ERROR "Building here would overwrite delayq's Makefile: use cmake -B FOLDER")
@@ -11,6 +11,8 @@ project(delayq VERSION ${version} LANGUAGES C)
 set_property(DIRECTORY PROPERTY CMAKE_CONFIGURE_DEPENDS include/delayq.h)
 
 option(DELAYQ_URING "Give delayq's loop its io_uring backend, which needs liburing" ON)
+string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)
+option(DELAYQ_INSTALL "Install delayq's library, headers and package files" ${top_level})
 
 file(GLOB sources CONFIGURE_DEPENDS lib/*/*.c)
 add_library(delayq ${sources})
@@ -35,4 +37,8 @@ if(DELAYQ_URING)
   endif()
   target_include_directories(delayq PRIVATE ${DELAYQ_URING_INCLUDE_DIR})
   target_link_libraries(delayq PRIVATE ${DELAYQ_URING_LIBRARY})
+endif()
+
+if(DELAYQ_INSTALL)
+  include(lib/package/install.cmake)
 endif()

@@ -26,3 +26,12 @@ add_executable(app app.c)
 target_link_libraries(app PRIVATE delayq::delayq)
 add_executable(app++ app.cpp)
 target_link_libraries(app++ PRIVATE delayq::delayq)
+
+# A library that uses delayq, and installs a package of its own.
+if(DELAYQ_INSTALL)
+  add_library(wrapper INTERFACE)
+  target_link_libraries(wrapper INTERFACE delayq::delayq)
+  install(TARGETS wrapper EXPORT wrapper)
+  install(EXPORT wrapper DESTINATION share/wrapper)
+  install(FILES wrapper-config.cmake DESTINATION share/wrapper)
+endif()
