@@ -1,18 +1,21 @@
-# Installing, the tarball, and the ABI baseline.
+# Installing, the tarball, and the check against the last release.
 
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
-MANDIR ?= $(PREFIX)/share/man
+DATADIR ?= $(PREFIX)/share
+MANDIR ?= $(DATADIR)/man
 
-HEADERS := $(patsubst include/%,%,$(wildcard include/*.h include/*.hpp include/delayq/*.h))
+HEADERS := $(patsubst include/%,%,$(wildcard include/*.h* include/delayq/*.h*))
+SCRIPTS := $(notdir $(wildcard lib/package/*.py))
 
 .PHONY: absolute-paths install uninstall dist distcheck check-abi
 
-# Installs lib/package/$(1).in as $(1) in the folder $(2) of LIBDIR.
+# Installs lib/package/$(1).in as $(1) in the folder $(2) of LIBDIR. install.cmake does the same.
 fill_in = sed -e 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|' \
 	-e 's|@VERSION@|$(VERSION)|; s|@SONAME@|$(SONAME)|; s|@LIBS@|$(strip $(LIBS))|' \
+	-e 's|@LIBRARY@|libdelayq.so.$(VERSION)|; s|@LIBRARY_TYPE@|SHARED|; s|@PUBLIC_LIBS@|-pthread|' \
 	-e "s|@LIB_TO_INCLUDE@|$$(realpath -m --relative-to='$(LIBDIR)' '$(INCLUDEDIR)')|" \
 	lib/package/$(1).in | install -Dm644 /dev/stdin '$(DESTDIR)$(LIBDIR)/$(2)/$(1)'
 
@@ -25,6 +28,8 @@ install-man: absolute-paths
 install: absolute-paths all
 	for header in $(HEADERS); do \
 		install -Dm644 include/$$header '$(DESTDIR)$(INCLUDEDIR)'/$$header || exit; done
+	for script in $(SCRIPTS); do \
+		install -Dm644 lib/package/$$script '$(DESTDIR)$(DATADIR)/delayq'/$$script || exit; done
 	install -Dm644 $(STATIC) '$(DESTDIR)$(LIBDIR)/libdelayq.a'
 	install -Dm755 $(SHARED).$(VERSION) '$(DESTDIR)$(LIBDIR)/libdelayq.so.$(VERSION)'
 	ln -sf libdelayq.so.$(VERSION) '$(DESTDIR)$(LIBDIR)/$(SONAME)'
@@ -37,10 +42,12 @@ install: absolute-paths all
 uninstall:
 	rm -f '$(DESTDIR)$(BINDIR)/delaycat' \
 		$(foreach file,$(HEADERS),'$(DESTDIR)$(INCLUDEDIR)/$(file)') \
+		$(foreach file,$(SCRIPTS),'$(DESTDIR)$(DATADIR)/delayq/$(file)') \
 		$(foreach file,libdelayq.a libdelayq.so $(SONAME) libdelayq.so.$(VERSION) \
 			pkgconfig/delayq.pc cmake/delayq/delayq-config.cmake \
 			cmake/delayq/delayq-config-version.cmake,'$(DESTDIR)$(LIBDIR)/$(file)')
-	@rmdir '$(DESTDIR)$(INCLUDEDIR)/delayq' '$(DESTDIR)$(LIBDIR)/cmake/delayq' 2>/dev/null || true
+	@rmdir '$(DESTDIR)$(INCLUDEDIR)/delayq' '$(DESTDIR)$(LIBDIR)/cmake/delayq' \
+		'$(DESTDIR)$(DATADIR)/delayq' 2>/dev/null || true
 
 # Of the last commit, not of the working tree.
 TARBALL := $(BUILD)/delayq-$(VERSION).tar.gz
@@ -51,6 +58,8 @@ dist:
 distcheck: dist
 	tests/distcheck $(TARBALL) $(VERSION)
 
-# The baseline, delayq.abi, describes release 1.0 on x86-64. It never changes.
+# The last release, which delayq.abi describes on x86-64.
+LAST_RELEASE := 03687ceada54f1bf1ffca42b3d4789a15a69b526
 check-abi: $(SHARED)
-	@CC='$(CC)' tests/compat/check $(BUILD)
+	@tests/compat/interface $(SHARED) $(BUILD)/compat
+	@tests/compat/programs $(LAST_RELEASE) $(BUILD)
