@@ -1,37 +1,123 @@
 /*
- * C++20 coroutines that await delays in an epoll loop. The queue owns each sleeping coroutine, so
- * after Ctrl-C the destructors of their local variables still run.
+ * C++20 coroutines on a worker thread: a sleep that can be cancelled, and a timeout around another
+ * operation. One worker runs them all, so they share their state without a lock.
  *
  * Usage: make build/demo/coroutine && build/demo/coroutine
  */
 #include <coroutine>
-#include <csignal>
 #include <delayq.hpp>
+#include <functional>
+#include <future>
 #include <iostream>
-#include <sys/epoll.h>
-#include <sys/signalfd.h>
-#include <tuple>
 
 using namespace std::chrono_literals;
+using std::chrono::milliseconds;
+using scheduler = dq::queue<std::function<void()>>;
 
-struct destroy_coroutine {
-    void operator()(void *address) const
-    {
-        std::coroutine_handle<>::from_address(address).destroy();
-    }
-};
-using sleeper = std::unique_ptr<void, destroy_coroutine>;
-using timer_queue = dq::queue<sleeper>;
-
-/* `co_await delay(timers, 10ms)` suspends a coroutine for that long. */
-class delay
+/* The sleeps of one operation. Once it is cancelled, each of them ends at once. */
+class scope
 {
-    timer_queue &timers_;
-    std::chrono::milliseconds length_;
-
   public:
-    delay(timer_queue &timers, std::chrono::milliseconds length) : timers_(timers), length_(length)
+    explicit scope(scheduler &worker) : worker_(worker)
     {
+    }
+
+    /* `co_await sleep(10ms)` resumes on the worker, and gives false if it was cancelled. */
+    auto sleep(milliseconds length)
+    {
+        return awaiter{*this, length};
+    }
+
+    /* Call it on the worker. The id of a sleep that has ended names nothing, so it does no harm. */
+    void cancel()
+    {
+        cancelled_ = true;
+        worker_.hasten(sleeping_, 0s);
+    }
+
+  private:
+    struct awaiter {
+        scope &owner;
+        milliseconds length;
+
+        bool await_ready() const
+        {
+            return owner.cancelled_;
+        }
+
+        /*
+         * The worker may resume the coroutine, and free this scope, before offer returns. So
+         * `sleeping_ = offer(...)` would come too late: this offer stores the id first.
+         */
+        void await_suspend(std::coroutine_handle<> coroutine) const
+        {
+            owner.worker_.offer(length, coroutine, owner.sleeping_);
+        }
+
+        bool await_resume() const
+        {
+            return !owner.cancelled_;
+        }
+    };
+
+    scheduler &worker_;
+    dq::id sleeping_ = 0;
+    bool cancelled_ = false;
+};
+
+/* A coroutine that begins when it is awaited or started, and tells whether it succeeded. */
+class task
+{
+  public:
+    struct promise_type;
+    using handle = std::coroutine_handle<promise_type>;
+
+    struct resume_caller : std::suspend_always {
+        std::coroutine_handle<> await_suspend(handle ended) const noexcept
+        {
+            return ended.promise().caller;
+        }
+    };
+
+    struct promise_type {
+        std::coroutine_handle<> caller = std::noop_coroutine();
+        bool succeeded = false;
+
+        task get_return_object()
+        {
+            return task(handle::from_promise(*this));
+        }
+        std::suspend_always initial_suspend()
+        {
+            return {};
+        }
+        resume_caller final_suspend() noexcept
+        {
+            return {};
+        }
+        void return_value(bool result)
+        {
+            succeeded = result;
+        }
+        void unhandled_exception()
+        {
+            std::terminate();
+        }
+    };
+
+    task(task &&other) noexcept : coroutine_(std::exchange(other.coroutine_, nullptr))
+    {
+    }
+
+    ~task()
+    {
+        if (coroutine_)
+            coroutine_.destroy();
+    }
+
+    void start()
+    {
+        coroutine_.resume();
     }
 
     bool await_ready() const
@@ -39,105 +125,73 @@ class delay
         return false;
     }
 
-    void await_suspend(std::coroutine_handle<> coroutine) const
+    handle await_suspend(std::coroutine_handle<> caller)
     {
-        sleeper owner(coroutine.address());
-        try {
-            timers_.offer(length_, std::move(owner));
-        } catch (...) {
-            /* A failed offer gives the value back, and the coroutine resumes with the exception. */
-            std::ignore = owner.release();
-            throw;
-        }
+        coroutine_.promise().caller = caller;
+        return coroutine_;
     }
 
-    void await_resume() const
+    bool await_resume() const
+    {
+        return coroutine_.promise().succeeded;
+    }
+
+  private:
+    explicit task(handle coroutine) : coroutine_(coroutine)
     {
     }
+
+    handle coroutine_;
 };
 
-/* A coroutine that starts at once, and frees itself at its end. */
-struct task {
-    struct promise_type {
-        task get_return_object()
-        {
-            return {};
-        }
-        std::suspend_never initial_suspend()
-        {
-            return {};
-        }
-        std::suspend_never final_suspend() noexcept
-        {
-            return {};
-        }
-        void return_void()
-        {
-        }
-        void unhandled_exception()
-        {
-            std::terminate();
-        }
-    };
-};
+/* Awaits `operation`, and cancels its scope if it takes longer than `limit`. */
+template <class Operation>
+static task with_timeout(scheduler &worker, milliseconds limit, Operation operation)
+{
+    scope limited(worker);
+    dq::id timeout = worker.offer(limit, [&limited] { limited.cancel(); });
+    bool succeeded = co_await operation(limited);
+    worker.remove(timeout);
+    co_return succeeded;
+}
 
-struct turn_off {
-    void operator()(const char *dish) const
-    {
-        std::cout << dish << ": heat off" << std::endl;
+static task simmer(scope &pot, int stirs, milliseconds pause)
+{
+    for (int stir = 0; stir < stirs; stir++) {
+        bool slept = co_await pot.sleep(pause);
+        if (!slept)
+            co_return false;
     }
-};
-
-static task cook(timer_queue &timers, const char *dish, int stirs, std::chrono::milliseconds pause)
-{
-    std::unique_ptr<const char, turn_off> heat(dish);
-    for (int stir = 1; stir <= stirs; stir++) {
-        co_await delay(timers, pause);
-        std::cout << dish << ": stir " << stir << std::endl;
-    }
+    co_return true;
 }
 
-static int check(int result, const char *what)
+static task cook(scheduler &worker)
 {
-    if (result < 0 && errno != EINTR)
-        throw std::system_error(errno, std::generic_category(), what);
-    return result;
-}
+    scope kitchen(worker);
+    co_await kitchen.sleep(0ms); /* From here on, it runs on the worker. */
 
-static void watch(int epoll, int fd)
-{
-    epoll_event event{.events = EPOLLIN, .data = {.fd = fd}};
-    check(epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event), "epoll_ctl");
-}
+    bool rice = co_await with_timeout(worker, 1h, [](scope &pot) { return simmer(pot, 3, 20ms); });
+    std::cout << "rice: " << (rice ? "ready" : "timed out") << '\n';
+    bool stew = co_await with_timeout(worker, 50ms, [](scope &pot) { return simmer(pot, 3, 1h); });
+    std::cout << "stew: " << (stew ? "ready" : "timed out") << '\n';
 
-static int interrupt_fd()
-{
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigprocmask(SIG_BLOCK, &signals, nullptr);
-    return check(signalfd(-1, &signals, SFD_CLOEXEC), "signalfd");
+    worker.offer(20ms, [&kitchen] { kitchen.cancel(); });
+    bool nap = co_await kitchen.sleep(1h);
+    std::cout << "nap: " << (nap ? "over" : "cancelled") << '\n';
+    worker.close();
+    co_return true;
 }
 
 int main()
 try {
-    timer_queue timers;
-    int epoll = check(epoll_create1(EPOLL_CLOEXEC), "epoll_create1");
-    int interrupt = interrupt_fd();
-    watch(epoll, interrupt);
-    watch(epoll, timers.fd());
-
-    cook(timers, "rice", 2, 250ms);
-    cook(timers, "sauce", 4, 100ms);
-    while (!timers.empty()) {
-        epoll_event event;
-        if (check(epoll_wait(epoll, &event, 1, -1), "epoll_wait") < 1)
-            continue;
-        if (event.data.fd == interrupt)
-            break;
-        timers.dispatch(
-            [](sleeper due) { std::coroutine_handle<>::from_address(due.release()).resume(); });
-    }
+    scheduler worker;
+    task dinner = cook(worker);
+    std::future<void> finished = std::async(std::launch::async, [&] {
+        while (auto due = worker.take())
+            (*due)();
+    });
+    dinner.start();
+    finished.get();
 } catch (const std::exception &error) {
     std::cerr << "coroutine: " << error.what() << '\n';
     return 1;

@@ -1,6 +1,8 @@
 /* The main function of the C++ tests, and the helpers of check.hpp. */
 #include "check.hpp"
 
+#include <cstring>
+
 namespace
 {
 
@@ -60,6 +62,29 @@ void await_takers(delayq *queue, uint64_t count)
         std::this_thread::sleep_for(100us);
 }
 
+void await(const std::atomic<int> &counter, int least)
+{
+    while (counter < least)
+        std::this_thread::sleep_for(100us);
+}
+
+void linger()
+{
+    std::this_thread::sleep_for(20ms);
+}
+
+thread_local std::function<void()> before_next_lock, after_next_lock;
+
+extern "C" void __real_delayq_lock(delayq *queue);
+extern "C" void __wrap_delayq_lock(delayq *queue)
+{
+    if (before_next_lock)
+        std::exchange(before_next_lock, nullptr)();
+    __real_delayq_lock(queue);
+    if (after_next_lock)
+        std::exchange(after_next_lock, nullptr)();
+}
+
 std::atomic<int> probe::alive;
 
 probe::probe(delayq *its_queue, int its_number) : queue(its_queue), number(its_number)
@@ -85,13 +110,18 @@ probe::~probe()
     alive--;
 }
 
-int main()
+/* An argument picks the tests whose names contain it. */
+int main(int argc, char **argv)
 {
+    int passed = 0;
     for (const test &next : tests()) {
+        if (argc > 1 && !std::strstr(next.name, argv[1]))
+            continue;
         std::fprintf(stderr, "%s\n", next.name);
         alarm(60);
         next.run();
         REQUIRE(probe::alive == 0);
+        passed++;
     }
-    std::fprintf(stderr, "%zu passed\n", tests().size());
+    std::fprintf(stderr, "%d passed\n", passed);
 }

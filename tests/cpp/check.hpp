@@ -6,8 +6,10 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <functional>
 #include <poll.h>
 #include <thread>
+#include <unistd.h>
 #include <vector>
 
 using namespace std::chrono_literals;
@@ -36,6 +38,27 @@ template <class Call> int error_of(Call call)
 delayq_options manual(uint32_t flags = 0, uint64_t capacity = 0);
 bool is_readable(int fd);
 void await_takers(delayq *queue, uint64_t count);
+void await(const std::atomic<int> &counter, int least);
+
+/* Long enough for another thread to get ahead, if nothing makes it wait. */
+void linger();
+
+/* Each is called once, around this thread's next delayq_lock. */
+extern thread_local std::function<void()> before_next_lock, after_next_lock;
+
+/* A move-only value whose destructor calls `last_words`. */
+inline auto on_destruction(std::function<void()> last_words)
+{
+    struct speaker {
+        std::function<void()> speak;
+
+        void operator()(const char *) const
+        {
+            speak();
+        }
+    };
+    return std::unique_ptr<const char, speaker>("", speaker{std::move(last_words)});
+}
 
 /* A move-only value that counts its kind, and hangs if it is touched under its queue's lock. */
 struct probe {
@@ -49,9 +72,14 @@ struct probe {
     static std::atomic<int> alive;
 };
 
+template <class Queue> probe probe_of(const Queue &queue, int number = 1)
+{
+    return probe(queue.native_handle(), number);
+}
+
 template <class Queue, class When> dq::id offer_probe(Queue &queue, When when, int number)
 {
-    return queue.offer(when, probe(queue.native_handle(), number));
+    return queue.offer(when, probe_of(queue, number));
 }
 
 #endif

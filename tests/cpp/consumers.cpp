@@ -104,7 +104,34 @@ TEST(cancellation_waits_for_the_end_of_a_dispatch)
     REQUIRE(passed == 2);
 }
 
-#if __cplusplus >= 202002L
+TEST(a_thread_that_is_cancelled_in_a_timers_function_leaves_the_timer_usable)
+{
+    dq::timers timers(manual());
+    dq::timer timer(timers);
+    auto counted = std::make_shared<int>();
+    timer.start(0s, [counted] {
+        pthread_cancel(pthread_self());
+        pthread_testcancel();
+    });
+    expect_cancelled([&] { timers.run(); }, [](pthread_t) {});
+    REQUIRE(counted.use_count() == 1 && !timer.cancel());
+}
+
+TEST(a_dispatch_function_may_move_the_queue)
+{
+    dq::hold_queue<int> queue(manual());
+    dq::hold_queue<int> elsewhere;
+    queue.offer(0s, 1);
+    queue.offer(0s, 2);
+    auto move_and_retry = [&](dq::held<int> due) {
+        if (*due == 1)
+            elsewhere = std::move(queue);
+        REQUIRE(due.retry(1s));
+    };
+    REQUIRE(queue.dispatch(move_and_retry) == 2 && elsewhere.size() == 2);
+}
+
+#ifdef __cpp_lib_jthread
 TEST(a_stop_ends_only_its_own_take_and_leaves_the_values)
 {
     dq::queue<int> queue(manual());

@@ -1,42 +1,57 @@
-# `make check-cpp`: delayq.hpp's tests, example and manual, by each compiler under each sanitizer.
+# `make check-cpp`: delayq.hpp's tests, examples and manual, by each compiler under each sanitizer.
 
 CPP_CHECKS := $(foreach compiler,gcc clang,$(foreach tool,asan tsan,check-cpp-$(compiler)-$(tool)))
 .PHONY: check-cpp $(CPP_CHECKS) run-cpp
 
 cxx_gcc := g++
-cxx_clang := clang++
+# glibc cancels a thread with libgcc's unwinder, and any destructor crashes if libc++ uses LLVM's.
+cxx_clang := clang++ -stdlib=libc++ -lgcc_s
 sanitizers_asan := address,undefined,float-cast-overflow
 sanitizers_tsan := thread
+
+# The manual's second program needs std::jthread, which libc++ 14 lacks.
+programs_gcc-asan := cpp/tests-20 cpp/manual-1 cpp/manual-2 demo/coroutine cpp/with_asio
+programs_gcc-tsan := cpp/tests-20 cpp/manual-1 cpp/manual-2 demo/coroutine
+programs_clang-asan := cpp/tests-17 cpp/manual-1 demo/coroutine cpp/with_asio
+programs_clang-tsan := cpp/tests-20
 
 check-cpp:
 	+@$(MAKE) -j2 $(CPP_CHECKS)
 
 cpp_word = $(word $(1),$(subst -, ,$*))
 $(CPP_CHECKS): check-cpp-%:
-	+@$(MAKE) -s run-cpp BUILD=$(BUILD)/cpp-$* CC=$(call cpp_word,1) CXX=$(cxx_$(call cpp_word,1)) \
+	+@$(MAKE) -s run-cpp BUILD=$(BUILD)/cpp-$* CPP_PROGRAMS='$(programs_$*)' \
+		CC=$(call cpp_word,1) CXX='$(cxx_$(call cpp_word,1))' \
 		CFLAGS='-O0 -g1 -fno-sanitize-recover=all -fsanitize=$(sanitizers_$(call cpp_word,2))'
 
-# Every program is made in one step, with the header as a user gets it.
+run-cpp: $(addprefix $(BUILD)/,$(CPP_PROGRAMS))
+	@tests/cpp/run $^
+
+# Every program is made in one step, with the headers as a user gets them. $(1) is the standard.
 compile_cpp = mkdir -p $(@D) && $(CXX) -std=c++$(1) -Iinclude -iquote . -Wpedantic \
-	$(filter-out %-prototypes,$(WARNINGS)) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) $< $(STATIC) $(LIBS) -o $@
-CPP_NEEDS := $(STATIC) include/delayq.hpp
+	$(filter-out %-prototypes,$(WARNINGS)) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) \
+	$(filter-out %.hpp,$^) $(LIBS) -o $@
+CPP_HEADERS := $(wildcard include/*.hpp include/delayq/*.hpp)
+CPP_NEEDS := $(STATIC) $(CPP_HEADERS)
 
 # As one unit, since most of a compiler's time goes on the standard headers.
 $(BUILD)/cpp/tests.cpp: $(wildcard tests/cpp/*pp)
 	@mkdir -p $(@D) && printf '\043include "%s"\n' $(filter %.cpp,$^) >$@
 
 $(BUILD)/cpp/tests-%: $(BUILD)/cpp/tests.cpp $(CPP_NEEDS)
-	$(call say,CXX)$(call compile_cpp,$*)
+	$(call say,CXX)$(call compile_cpp,$*) -Wl,--wrap=delayq_lock
 
 $(BUILD)/demo/coroutine: demo/coroutine.cpp $(CPP_NEEDS)
 	$(call say,CXX)$(call compile_cpp,20)
 
-$(BUILD)/cpp/manual.cpp: docs/cpp.md
-	@mkdir -p $(@D) && awk '/^```/ { inside = $$0 == "```cpp"; \
-		if (inside) print "\043line", NR + 1, "\"$<\""; next } inside' $< >$@
+$(BUILD)/demo/with_asio: demo/with_asio.cpp $(CPP_NEEDS)
+	$(call say,CXX)$(call compile_cpp,17)
 
-$(BUILD)/cpp/manual: $(BUILD)/cpp/manual.cpp $(CPP_NEEDS)
-	$(call say,CXX)$(call compile_cpp,20)
+$(BUILD)/cpp/with_asio: demo/with_asio.cpp $(call objects,tests/cpp/strict_close.c) $(CPP_NEEDS)
+	$(call say,CXX)$(call compile_cpp,17) -Wl,--wrap=close
 
-run-cpp: $(addprefix $(BUILD)/,cpp/tests-17 cpp/tests-20 demo/coroutine cpp/manual)
-	@tests/cpp/run $(BUILD)
+$(BUILD)/cpp/manual-1.cpp $(BUILD)/cpp/manual-2.cpp: $(BUILD)/cpp/manual-%.cpp: docs/cpp.md
+	@mkdir -p $(@D) && tests/code-block cpp $* $< >$@
+
+$(BUILD)/cpp/manual-1 $(BUILD)/cpp/manual-2: $(BUILD)/cpp/manual-%: $(BUILD)/cpp/manual-%.cpp $(CPP_NEEDS)
+	$(call say,CXX)$(call compile_cpp,$(word $*,17 20))

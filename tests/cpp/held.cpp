@@ -44,6 +44,7 @@ TEST(remove_clear_and_close_leave_a_held_value_to_its_guard)
         else
             queue.close();
         REQUIRE(probe::alive == 1 && !guard->retry(1s) && !guard->repeat(1s));
+        REQUIRE(guard->cancelled() == (way < 2));
         guard.reset();
         REQUIRE(probe::alive == 0);
     }
@@ -115,4 +116,66 @@ TEST(under_racing_workers_each_value_is_destroyed_once)
     for (std::thread &worker : workers)
         worker.join();
     REQUIRE(counted.use_count() == 1);
+}
+
+TEST(done_gives_the_value_only_if_the_item_has_left)
+{
+    dq::hold_queue<probe> queue(manual());
+    dq::id id = offer_probe(queue, 0s, 1);
+    auto guard = queue.take();
+    /* An idle timeout: the connection speaks just as it fires. */
+    REQUIRE(queue.reschedule(id, 0s) && !guard->done() && queue.size() == 1);
+    REQUIRE(!guard->done() && error_of([&] { (*guard)->number++; }) == EINVAL);
+    REQUIRE(error_of([&] { guard->retry(1s); }) == EINVAL && guard->id() == id);
+
+    guard = queue.take();
+    queue.close();
+    REQUIRE(!guard->retry(1s) && guard->done().value().number == 1);
+    REQUIRE(probe::alive == 0);
+}
+
+TEST(a_guard_may_outlive_its_queue)
+{
+    std::optional<dq::hold_queue<probe>> queue(std::in_place);
+    offer_probe(*queue, 0s, 1);
+    auto guard = queue->take();
+    REQUIRE(guard->retry(1s));
+    queue.reset();
+    REQUIRE((*guard)->number == 1 && !guard->retry(1s));
+    (*guard)->queue = nullptr;
+}
+
+TEST(cancel_waits_for_a_value_that_another_thread_is_destroying)
+{
+    for (bool by_clear : {false, true}) {
+        std::atomic<int> stage = 0;
+        bool destroyed = false;
+        auto value = on_destruction([&] { stage = 1, linger(), destroyed = true; });
+        dq::hold_queue<decltype(value)> queue;
+        dq::id id = queue.offer(0s, std::move(value));
+        std::thread other([&] { by_clear ? queue.clear() : queue.take().has_value(); });
+        await(stage, 1);
+        REQUIRE(!queue.cancel(id) && destroyed);
+        other.join();
+    }
+}
+
+TEST(cancel_does_not_wait_for_other_values_nor_in_the_values_own_destructor)
+{
+    dq::hold_queue<std::shared_ptr<const char>> queue;
+    std::atomic<int> stage = 0;
+    dq::id gone = queue.offer(0s, nullptr);
+    queue.remove(gone);
+    dq::id own = 0;
+    auto last_words = [&] {
+        REQUIRE(!queue.cancel(own));
+        stage = 1;
+        await(stage, 2);
+    };
+    queue.offer(0s, on_destruction(last_words), own);
+    std::thread worker([&] { queue.take(); });
+    await(stage, 1);
+    REQUIRE(!queue.cancel(gone));
+    stage = 2;
+    worker.join();
 }

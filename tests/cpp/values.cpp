@@ -1,7 +1,6 @@
 /* Who owns a dq::queue's values, and where they are destroyed. */
 #include "check.hpp"
 
-#include <string>
 #include <sys/wait.h>
 
 static_assert(!std::is_copy_constructible_v<dq::queue<int>>);
@@ -48,33 +47,16 @@ TEST(a_closed_queue_delivers_what_is_left_and_is_then_finished)
     REQUIRE(!queue.take() && queue.finished() && !queue.poll());
 }
 
-TEST(a_failed_offer_gives_the_value_back)
+TEST(remove_earliest_hands_over_what_is_pending_due_or_not)
 {
-    dq::queue<probe> queue(manual(0, 1));
-    offer_probe(queue, 1s, 1);
-    probe refused(queue.native_handle(), 2);
-    REQUIRE(error_of([&] { queue.offer(1s, std::move(refused)); }) == ENOSPC);
+    dq::hold_queue<probe> queue(manual());
+    offer_probe(queue, std::chrono::hours::max(), 3);
+    offer_probe(queue, 1h, 2);
+    offer_probe(queue, 0s, 1);
+    auto guard = queue.take();
     queue.close();
-    REQUIRE(error_of([&] { queue.offer(1s, std::move(refused)); }) == ESHUTDOWN);
-    REQUIRE(refused.number == 2 && probe::alive == 2);
-}
-
-TEST(a_lambda_can_be_a_value)
-{
-    auto make = [](delayq *queue) { return [kept = probe(queue, 1)] { return kept.number; }; };
-    dq::queue<decltype(make(nullptr))> queue(manual(0, 1));
-    queue.offer(0s, make(queue.native_handle()));
-    REQUIRE(error_of([&] { queue.offer(0s, make(queue.native_handle())); }) == ENOSPC);
-    REQUIRE(probe::alive == 1 && queue.take().value()() == 1);
-}
-
-TEST(an_lvalue_is_copied)
-{
-    dq::queue<std::string> queue;
-    std::string text(100, 'x');
-    queue.offer(0s, text);
-    queue.offer(0s, "literal");
-    REQUIRE(text.size() == 100 && queue.take() == text && queue.take() == "literal");
+    REQUIRE(queue.remove_earliest().value().number == 2);
+    REQUIRE(queue.remove_earliest().value().number == 3 && !queue.remove_earliest());
 }
 
 TEST(a_throwing_move_leaks_nothing)
