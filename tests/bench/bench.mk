@@ -33,15 +33,19 @@ $(BUILD)/bench/threads-go: tests/bench/threads.go | bench-peers
 $(BUILD)/bench/JdkPeer.class: tests/bench/JdkPeer.java | bench-peers
 	$(call say,JAVAC)javac -d $(@D) $<
 
+$(BUILD)/bench/timers: tests/bench/timers.cpp $(CPP_HEADERS) | $(SHARED) bench-peers
+	$(call say,CXX)$(call compile_cpp,17) -L$(BUILD) -Wl,-rpath,'$$ORIGIN/..' -ldelayq
+
 .PHONY: bench bench-peers bench-programs
-bench-programs: $(BENCH_PROGRAMS) $(BUILD)/bench/threads-go $(BUILD)/bench/JdkPeer.class
+bench-programs: $(BENCH_PROGRAMS) $(BUILD)/bench/threads-go $(BUILD)/bench/JdkPeer.class $(BUILD)/bench/timers
 
 bench-peers:
 	@printf '#include <%s.h>\n' ev uv event2/event | $(CC) $(CPPFLAGS) -E - >/dev/null 2>&1 && \
+		echo '#include <asio/version.hpp>' | $(CXX) $(CPPFLAGS) -E -x c++ - >/dev/null 2>&1 && \
 		command -v javac >/dev/null && command -v go >/dev/null && command -v strace >/dev/null && \
 		command -v python3 >/dev/null || { \
 		echo 'The benchmark lacks a peer or a tool. On Debian or Ubuntu:'; \
-		echo '  sudo apt-get install libev-dev libuv1-dev libevent-dev default-jdk-headless' \
+		echo '  sudo apt-get install libev-dev libuv1-dev libevent-dev libasio-dev default-jdk-headless' \
 			'golang-go strace python3'; exit 1; }
 
 # ONLY names sections of report/__main__.py. BASELINE is the folder of another build.

@@ -17,6 +17,7 @@ import load
 import server
 import store
 import threads
+import timers
 import waiting
 from measure import progress
 
@@ -31,6 +32,7 @@ SECTIONS = {
     "handoff": waiting.handoff,
     "load": load.load,
     "store": store.store,
+    "timers": timers.timers,
 }
 
 
