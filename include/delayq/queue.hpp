@@ -5,7 +5,6 @@
 #include <delayq/held.hpp>
 
 #include <new>
-#include <unistd.h>
 
 namespace dq
 {
@@ -364,9 +363,6 @@ template <class T, bool Hold> class queue
 
     void destroy_values() noexcept
     {
-        /* In a child of fork, clearing would disarm the parent's timer. */
-        if (getpid() != creator_)
-            return;
         /* A value's destructor may offer another. */
         while (clear() > 0) {
         }
@@ -394,7 +390,6 @@ template <class T, bool Hold> class queue
     }
 
     std::shared_ptr<detail::core> core_;
-    pid_t creator_ = getpid();
 };
 
 } // namespace dq

@@ -73,6 +73,17 @@ TEST(a_single_thread_queue_can_remove_a_held_item_but_not_wait_for_it)
     REQUIRE(!queue.remove(id) && !guard->retry(1s));
 }
 
+TEST(cancel_in_the_items_own_dispatch_function_throws_and_changes_nothing)
+{
+    dq::hold_queue<int> queue(manual());
+    dq::id id = queue.offer(0s, 1);
+    auto cancel_own = [&](dq::held<int> due) {
+        REQUIRE(error_of([&] { queue.cancel(id); }) == EDEADLK && due.retry(1s));
+        REQUIRE(!due.done() && queue.cancel(id) == 1);
+    };
+    REQUIRE(queue.dispatch(cancel_own) == 1 && queue.empty());
+}
+
 TEST(a_guard_may_leave_a_dispatch_and_outlast_a_move_of_the_queue)
 {
     dq::hold_queue<probe> queue(manual());

@@ -138,17 +138,25 @@ TEST(bad_options_throw)
     REQUIRE(error_of([] { dq::queue<int> queue(manual(DELAYQ_HOLD)); }) == EINVAL);
 }
 
-TEST(a_child_of_fork_may_destroy_the_queue)
+TEST(a_child_of_fork_may_destroy_queues_and_timers_without_harm_to_its_parent)
 {
-    std::optional<dq::queue<int>> queue(std::in_place);
-    queue->offer(0s, 1);
-    int fd = queue->fd();
+    auto counted = std::make_shared<int>();
+    std::optional<dq::hold_queue<std::shared_ptr<int>>> queue(std::in_place);
+    std::optional<dq::timers> timers(std::in_place);
+    std::optional<dq::timer> timer(std::in_place, *timers);
+    queue->offer(0s, counted);
+    timer->start(0s, [counted] {});
+    int fds[] = {queue->fd(), timers->fd()};
     pid_t child = fork();
     if (child == 0) {
+        REQUIRE(error_of([&] { queue->poll(); }) == ECHILD);
+        REQUIRE(error_of([&] { timers->run(); }) == ECHILD);
         queue.reset();
-        _exit(0);
+        timers.reset();
+        timer.reset();
+        _exit(counted.use_count() != 1);
     }
     int status = -1;
     REQUIRE(waitpid(child, &status, 0) == child && status == 0);
-    REQUIRE(is_readable(fd));
+    REQUIRE(is_readable(fds[0]) && is_readable(fds[1]));
 }
