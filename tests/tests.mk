@@ -40,6 +40,7 @@ $(BUILD)/tests/demo/delaycat/test_parse: $(call objects,demo/delaycat/parse.c)
 $(BUILD)/tests/demo/delaycat/test_lateness: $(call objects,demo/delaycat/lateness.c)
 $(BUILD)/tests/store/test_model: $(call objects,$(MODEL))
 $(BUILD)/tests/queue/test_thrift: $(call objects,tests/support/virtual.c)
+$(BUILD)/tests/loop/test_lifetime: $(call objects,tests/support/faults.c)
 $(BUILD)/tests/store/test_memory: $(call objects,tests/support/faults.c)
 ifeq ($(SCHEDULER),1)
 $(filter $(BUILD)/tests/queue/test_interleavings%,$(TESTS)): \

@@ -1,147 +1,198 @@
-/* The loop's epoll backend. */
+/*
+ * The loop's epoll backend. epoll watches an open file, not a descriptor. If the descriptor is
+ * closed while a dup or a child keeps the file open, epoll goes on reporting it and cannot be told
+ * to stop. Such an event has an old tag, and the cure is a new epoll set.
+ */
 #include "../platform.h"
 
 #include "backend.h"
 #include "table.h"
 
 #include <assert.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 static_assert(EPOLLIN == POLLIN && EPOLLOUT == POLLOUT && EPOLLERR == POLLERR &&
                   EPOLLHUP == POLLHUP,
-              "hints pass epoll's bits on as poll's");
+              "epoll's bits are passed on as poll's");
 
-/* epoll refuses files that are always ready, so it watches an eventfd that is always ready too. */
-struct stand_in {
-    bool exists;
-    int fd;
+/* Asking whether a ready descriptor is still open costs a system call, so most waits do not. */
+#define WAITS_PER_CHECK 64
+
+struct descriptor {
+    watch_tag tag; /* 0 if it is not watched. */
+    uint32_t events;
+    short ready;       /* What the last wait found. */
+    bool always_ready; /* As a regular file is. epoll refuses those, with EPERM. */
 };
 
 struct epoll {
     struct backend base;
     int fd;
-    struct table found;     /* Of struct epoll_event, with room for every watch at once. */
-    struct table stand_ins; /* By the descriptor that each stands in for. */
+    struct table descriptors;
+    struct table found;   /* Of struct epoll_event, with room for every watch at once. */
+    int always_ready_end; /* No descriptor from here up is always ready. */
+    uint32_t serial;
+    unsigned waits;
 };
 
-static struct stand_in *stand_in_for(const struct epoll *epoll, int fd)
+static struct descriptor *descriptor_of(const struct epoll *epoll, int fd)
 {
-    struct stand_in *all = epoll->stand_ins.rows;
-    return fd < epoll->stand_ins.size && all[fd].exists ? &all[fd] : NULL;
+    struct descriptor *all = epoll->descriptors.rows;
+    return &all[fd];
 }
 
-static void close_stand_in(struct epoll *epoll, int fd)
+static int control(int set, int operation, const struct descriptor *descriptor)
 {
-    struct stand_in *stand_in = stand_in_for(epoll, fd);
-    if (!stand_in)
-        return;
-    close(stand_in->fd);
-    stand_in->exists = false;
+    struct epoll_event event = {.events = descriptor->events, .data.u64 = descriptor->tag};
+    return epoll_ctl(set, operation, dq_tag_fd(descriptor->tag), &event) < 0 ? -errno : 0;
 }
 
-static int control(struct epoll *epoll, int operation, watch_tag tag, uint32_t events)
-{
-    const struct stand_in *stand_in = stand_in_for(epoll, dq_tag_fd(tag));
-    int fd = stand_in ? stand_in->fd : dq_tag_fd(tag);
-    struct epoll_event event = {.events = events, .data.u64 = tag};
-    return epoll_ctl(epoll->fd, operation, fd, &event) < 0 ? -errno : 0;
-}
-
-static int add_stand_in(struct epoll *epoll, watch_tag tag, uint32_t events)
-{
-    int fd = dq_tag_fd(tag);
-    int error = dq_table_make_room(&epoll->stand_ins, fd, sizeof(struct stand_in));
-    if (error < 0)
-        return error;
-    int always_ready = eventfd(1, EFD_CLOEXEC);
-    if (always_ready < 0)
-        return -errno;
-    struct stand_in *all = epoll->stand_ins.rows;
-    all[fd] = (struct stand_in){true, always_ready};
-    error = control(epoll, EPOLL_CTL_ADD, tag, events);
-    if (error < 0)
-        close_stand_in(epoll, fd);
-    return error;
-}
-
-static int add_watch(struct backend *backend, watch_tag tag, uint32_t events, bool blocking)
+static int watch(struct backend *backend, int fd, uint32_t events, bool blocking)
 {
     (void)blocking;
     struct epoll *epoll = (struct epoll *)backend;
-    int error = dq_table_make_room(&epoll->found, dq_tag_fd(tag), sizeof(struct epoll_event));
+    int error = dq_table_make_room(&epoll->descriptors, fd, sizeof(struct descriptor));
+    if (error == 0)
+        error = dq_table_make_room(&epoll->found, fd, sizeof(struct epoll_event));
     if (error < 0)
         return error;
-    error = control(epoll, EPOLL_CTL_ADD, tag, events);
-    return error == -EPERM ? add_stand_in(epoll, tag, events) : error;
-}
-
-static int change_watch(struct backend *backend, watch_tag tag, uint32_t events)
-{
-    return control((struct epoll *)backend, EPOLL_CTL_MOD, tag, events);
-}
-
-static int remove_watch(struct backend *backend, watch_tag tag)
-{
-    struct epoll *epoll = (struct epoll *)backend;
-    int error = control(epoll, EPOLL_CTL_DEL, tag, 0);
-    /* These two mean that it was closed too soon, which must not make the watch immortal. */
-    if (error < 0 && error != -EBADF && error != -ENOENT)
+    struct descriptor *old = descriptor_of(epoll, fd);
+    struct descriptor new = {dq_next_tag(&epoll->serial, fd), events, old->ready, false};
+    error = control(epoll->fd, old->tag ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, &new);
+    /* The number has gone to another file, or back to one that was closed while watched. */
+    if (error == -ENOENT || error == -EEXIST) {
+        new.ready = 0;
+        error = control(epoll->fd, old->tag ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, &new);
+    }
+    /* A seccomp filter's EPERM, unlike a regular file's, comes even for a bad descriptor. */
+    if (error == -EPERM && epoll_ctl(epoll->fd, EPOLL_CTL_DEL, -1, NULL) < 0) {
+        error = errno == EBADF ? 0 : -errno;
+        new.always_ready = true;
+        new.ready &= POLLIN | POLLOUT;
+        epoll->always_ready_end = epoll->descriptors.size;
+    }
+    if (error < 0)
         return error;
-    close_stand_in(epoll, dq_tag_fd(tag));
+    *old = new;
     return 0;
 }
 
-static int wait_for_hints(struct backend *backend, int64_t timeout)
+/* If the descriptor is closed already, the kernel has forgotten it, or replace_set will. */
+static int unwatch(struct backend *backend, int fd)
 {
     struct epoll *epoll = (struct epoll *)backend;
+    epoll_ctl(epoll->fd, EPOLL_CTL_DEL, fd, NULL);
+    *descriptor_of(epoll, fd) = (struct descriptor){0};
+    return 0;
+}
+
+static bool is_still_open(const struct epoll *epoll, const struct descriptor *descriptor)
+{
+    int error = control(epoll->fd, EPOLL_CTL_MOD, descriptor);
+    /* EINVAL means that the set itself has taken the number. */
+    bool closed = error == -EBADF || error == -ENOENT || error == -EINVAL;
+    return error == -EPERM ? descriptor->always_ready : !closed;
+}
+
+/* If it fails, the next wait finds the old tag again. */
+static void replace_set(struct epoll *epoll)
+{
+    int set = epoll_create1(EPOLL_CLOEXEC);
+    if (set < 0)
+        return;
+    int error = 0;
+    for (int fd = 0; fd < epoll->descriptors.size && error == 0; fd++) {
+        const struct descriptor *descriptor = descriptor_of(epoll, fd);
+        if (descriptor->tag && !descriptor->always_ready && is_still_open(epoll, descriptor))
+            error = control(set, EPOLL_CTL_ADD, descriptor);
+    }
+    int unused = error == 0 ? epoll->fd : set;
+    epoll->fd = error == 0 ? set : epoll->fd;
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    close(unused);
+    pthread_setcancelstate(cancel_state, &cancel_state);
+}
+
+static int find_always_ready(struct epoll *epoll, struct epoll_event *found)
+{
+    int count = 0;
+    for (int fd = 0; fd < epoll->always_ready_end; fd++) {
+        const struct descriptor *descriptor = descriptor_of(epoll, fd);
+        if (descriptor->always_ready)
+            found[count++] = (struct epoll_event){descriptor->events, {.u64 = descriptor->tag}};
+    }
+    epoll->always_ready_end = count > 0 ? dq_tag_fd(found[count - 1].data.u64) + 1 : 0;
+    return count;
+}
+
+/* Returns how many are left. */
+static int drop_closed(struct epoll *epoll, struct epoll_event *found, int count)
+{
+    bool check = ++epoll->waits % WAITS_PER_CHECK == 0;
+    int kept = 0;
+    for (int i = 0; i < count; i++) {
+        struct descriptor *descriptor = descriptor_of(epoll, dq_tag_fd(found[i].data.u64));
+        if (descriptor->tag != found[i].data.u64)
+            continue;
+        descriptor->ready = (short)found[i].events;
+        if ((check || descriptor->always_ready) && !is_still_open(epoll, descriptor))
+            *descriptor = (struct descriptor){0};
+        found[kept++] = found[i];
+    }
+    if (kept < count)
+        replace_set(epoll);
+    return kept;
+}
+
+static int wait_for_events(struct backend *backend, int64_t timeout)
+{
+    struct epoll *epoll = (struct epoll *)backend;
+    struct epoll_event *found = epoll->found.rows;
+    int files = find_always_ready(epoll, found);
     int milliseconds = -1;
     if (timeout != DELAYQ_NEVER)
         milliseconds = (int)((timeout + DELAYQ_MS(1) - 1) / DELAYQ_MS(1));
-    int count = epoll_wait(epoll->fd, epoll->found.rows, epoll->found.size, milliseconds);
-    return count < 0 ? -errno : count;
+    int count =
+        epoll_wait(epoll->fd, found + files, epoll->found.size - files, files ? 0 : milliseconds);
+    return count < 0 ? -errno : drop_closed(epoll, found, files + count);
 }
 
-static struct hint get_hint(const struct backend *backend, int index)
+static struct pollfd get_found(struct backend *backend, int index)
 {
-    const struct epoll_event *found = ((const struct epoll *)backend)->found.rows;
-    return (struct hint){found[index].data.u64, found[index].events};
+    const struct epoll *epoll = (const struct epoll *)backend;
+    const struct epoll_event *found = epoll->found.rows;
+    int fd = dq_tag_fd(found[index].data.u64);
+    return (struct pollfd){.fd = fd, .revents = descriptor_of(epoll, fd)->ready};
 }
 
 static void close_backend(struct backend *backend, bool inherited)
 {
     (void)inherited;
     struct epoll *epoll = (struct epoll *)backend;
-    for (int fd = 0; fd < epoll->stand_ins.size; fd++)
-        close_stand_in(epoll, fd);
     close(epoll->fd);
-    free(epoll->stand_ins.rows);
+    free(epoll->descriptors.rows);
     free(epoll->found.rows);
     free(epoll);
 }
 
 int dq_epoll_open(struct backend **backend)
 {
-    int fd = epoll_create1(EPOLL_CLOEXEC);
-    if (fd < 0)
-        return -errno;
     struct epoll *epoll = malloc(sizeof(*epoll));
-    if (!epoll) {
-        close(fd);
+    if (!epoll)
         return -ENOMEM;
-    }
     *epoll = (struct epoll){
-        .base.kind = DELAYQ_BACKEND_EPOLL,
-        .base.add = add_watch,
-        .base.change = change_watch,
-        .base.remove = remove_watch,
-        .base.wait = wait_for_hints,
-        .base.hint = get_hint,
-        .base.close = close_backend,
-        .fd = fd,
+        .base = {DELAYQ_BACKEND_EPOLL, watch, unwatch, wait_for_events, get_found, close_backend},
+        .fd = epoll_create1(EPOLL_CLOEXEC),
     };
+    if (epoll->fd < 0) {
+        int error = -errno;
+        free(epoll);
+        return error;
+    }
     *backend = &epoll->base;
     return 0;
 }

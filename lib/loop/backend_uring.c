@@ -2,33 +2,51 @@
  * The loop's io_uring backend. A multishot poll tells of a change, and is silent about data left
  * unread. So a completion only makes its descriptor a candidate, and poll(2) says which candidates
  * are ready. Every watch is a candidate, or has a poll in the ring, or both.
+ * It works from Linux 5.13 and liburing 2.1.
  */
 #include "../platform.h"
 
 #include "backend.h"
 
 #if DELAYQ_URING
-#include "ring.h"
+#if !__has_include(<liburing.h>)
+#error "liburing is missing: install it, or do without io_uring by -DDELAYQ_URING=0 (make URING=0)"
+#endif
 #include "table.h"
 
+#include <liburing.h>
 #include <pthread.h>
 #include <stdlib.h>
 
+#define SUBMISSIONS 128
 /*
- * To cancel a poll the kernel searches a hash table, with a bucket for every 32 completions that
- * the ring holds, up to 256. A ring may count against RLIMIT_MEMLOCK, so it starts small.
+ * To cancel a poll the kernel searches a hash table with a bucket for every 32 of these. But it may
+ * count the ring against RLIMIT_MEMLOCK, which can be as low as 64 KiB.
  */
-#define SMALL_RING 512
-#define LARGE_RING 8192
+#define COMPLETIONS 2048
+/* Completions are never dropped, waits take a timeout, and, as of Linux 5.13, polls can repeat. */
+#define NEEDED_FEATURES (IORING_FEAT_NODROP | IORING_FEAT_EXT_ARG | IORING_FEAT_RSRC_TAGS)
+/* No poll has this tag. */
+#define NO_TAG 0
+
+/*
+ * A completion waits for the thread's next system call, rather than interrupting its processor,
+ * and a flag tells liburing to make one. This needs Linux 5.19 and liburing 2.2.
+ */
+#ifdef IORING_SETUP_TASKRUN_FLAG
+#define NO_INTERRUPTS (IORING_SETUP_COOP_TASKRUN | IORING_SETUP_TASKRUN_FLAG)
+#else
+#define NO_INTERRUPTS 0
+#endif
 
 struct descriptor {
-    watch_tag tag; /* 0 if it is not watched. */
-    uint32_t events;
-    uint32_t ready; /* What the last wait found for this watch. */
+    watch_tag poll;   /* Its poll in the ring, or NO_TAG. */
+    pthread_t poller; /* The thread that submitted that poll. */
+    short events;     /* 0 if it is not watched. */
+    short ready;      /* What the last wait found. */
+    bool doubtful;    /* `ready` may be false, so poll(2) must confirm it before a callback. */
     bool blocking;
     bool is_candidate;
-    bool has_poll;
-    pthread_t poller; /* The thread that submitted that poll. */
 };
 
 struct uring {
@@ -37,8 +55,7 @@ struct uring {
     struct table descriptors;
     struct table candidates; /* Of struct pollfd, with room for each descriptor once. */
     int candidate_count;
-    int watch_count;
-    bool tried_large_ring;
+    uint32_t serial;
 };
 
 static struct descriptor *descriptor_of(const struct uring *uring, int fd)
@@ -56,104 +73,129 @@ static void nominate(struct uring *uring, int fd)
     candidates[uring->candidate_count++].fd = fd;
 }
 
-/* At once, as a poll keeps its file open, even past close. */
-static int cancel_poll(struct uring *uring, const struct descriptor *descriptor)
+/* EBUSY and EAGAIN ask for completions to be reaped and the call repeated, as every turn does. */
+static int unless_transient(int result)
 {
-    if (!descriptor->has_poll)
-        return 0;
-    int error = dq_ring_cancel(&uring->ring, descriptor->tag);
-    /* If this fails the request stays queued, and goes in with the next wait. */
-    if (error == 0)
-        dq_ring_submit(&uring->ring);
-    return error;
+    return result >= 0 || result == -EBUSY || result == -EAGAIN || result == -EINTR ? 0 : result;
 }
 
-/* Closing the ring would cancel them too, but lets go of their files only later. */
-static void cancel_all_polls(struct uring *uring)
+/* Requests that the kernel does not take stay queued. */
+static int submit(struct io_uring *ring)
 {
-    for (int fd = 0; fd < uring->descriptors.size; fd++)
-        cancel_poll(uring, descriptor_of(uring, fd));
+    return io_uring_sq_ready(ring) > 0 ? unless_transient(io_uring_submit(ring)) : 0;
 }
 
-/* If there is no room for it, the small ring will do. */
-static void try_large_ring(struct uring *uring)
+/* NULL if the ring is full, and the kernel takes nothing from it. */
+static struct io_uring_sqe *get_entry(struct io_uring *ring)
 {
-    uring->tried_large_ring = true;
-    struct io_uring large;
-    if (dq_ring_open(&large, LARGE_RING) < 0)
-        return;
-    cancel_all_polls(uring);
-    io_uring_queue_exit(&uring->ring);
-    uring->ring = large;
-    for (int fd = 0; fd < uring->descriptors.size; fd++) {
-        if (descriptor_of(uring, fd)->has_poll)
-            nominate(uring, fd);
-        descriptor_of(uring, fd)->has_poll = false;
+    if (io_uring_sq_space_left(ring) == 0)
+        io_uring_submit(ring);
+    return io_uring_get_sqe(ring);
+}
+
+static bool ensure_poll(struct uring *uring, int fd)
+{
+    struct descriptor *descriptor = descriptor_of(uring, fd);
+    struct io_uring_sqe *entry = descriptor->poll ? NULL : get_entry(&uring->ring);
+    if (entry) {
+        io_uring_prep_poll_multishot(entry, fd, (unsigned)descriptor->events);
+        entry->user_data = descriptor->poll = dq_next_tag(&uring->serial, fd);
+        descriptor->poller = pthread_self();
     }
+    return descriptor->poll != NO_TAG;
 }
 
-static int add_watch(struct backend *backend, watch_tag tag, uint32_t events, bool blocking)
+static int cancel_poll(struct uring *uring, struct descriptor *descriptor)
+{
+    if (!descriptor->poll)
+        return 0;
+    struct io_uring_sqe *entry = get_entry(&uring->ring);
+    if (!entry)
+        return -EAGAIN;
+    /*
+     * Not POLL_REMOVE, which gives up if the poll is just being woken. By hand, as liburing 2.1's
+     * helpers take tags as pointers, which may be too narrow.
+     */
+    io_uring_prep_rw(IORING_OP_ASYNC_CANCEL, entry, -1, NULL, 0, 0);
+    entry->addr = descriptor->poll;
+    entry->user_data = descriptor->poll = NO_TAG;
+    return 0;
+}
+
+/* Nothing tells whether the number still names the same file, so it always gets a new poll. */
+static int watch(struct backend *backend, int fd, uint32_t events, bool blocking)
 {
     struct uring *uring = (struct uring *)backend;
-    int fd = dq_tag_fd(tag);
     int error = dq_table_make_room(&uring->descriptors, fd, sizeof(struct descriptor));
     if (error == 0)
         error = dq_table_make_room(&uring->candidates, fd, sizeof(struct pollfd));
+    if (error == 0)
+        error = cancel_poll(uring, descriptor_of(uring, fd));
     if (error < 0)
         return error;
-    descriptor_of(uring, fd)->tag = tag;
-    descriptor_of(uring, fd)->events = events;
-    descriptor_of(uring, fd)->blocking = blocking;
+    struct descriptor *descriptor = descriptor_of(uring, fd);
+    descriptor->events = (short)events;
+    descriptor->blocking = blocking;
+    descriptor->doubtful = true;
     nominate(uring, fd);
-    if (++uring->watch_count > SMALL_RING && !uring->tried_large_ring)
-        try_large_ring(uring);
     return 0;
 }
 
-/* It gets a poll for its new events once the old poll has completed. */
-static int change_watch(struct backend *backend, watch_tag tag, uint32_t events)
+static int unwatch(struct backend *backend, int fd)
 {
     struct uring *uring = (struct uring *)backend;
-    struct descriptor *descriptor = descriptor_of(uring, dq_tag_fd(tag));
-    int error = cancel_poll(uring, descriptor);
-    if (error < 0)
-        return error;
-    descriptor->events = events;
-    nominate(uring, dq_tag_fd(tag));
-    return 0;
-}
-
-static int remove_watch(struct backend *backend, watch_tag tag)
-{
-    struct uring *uring = (struct uring *)backend;
-    struct descriptor *descriptor = descriptor_of(uring, dq_tag_fd(tag));
+    struct descriptor *descriptor = descriptor_of(uring, fd);
     int error = cancel_poll(uring, descriptor);
     if (error < 0)
         return error;
     *descriptor = (struct descriptor){.is_candidate = descriptor->is_candidate};
-    uring->watch_count--;
+    /* At once, as a poll keeps its file open past close. If this fails, the next wait submits. */
+    submit(&uring->ring);
     return 0;
 }
 
-/* Returns the poll's own error, if it had one. */
-static int complete(const struct io_uring_cqe *completion, void *arg)
+static void complete(struct uring *uring, const struct io_uring_cqe *completion)
 {
-    struct uring *uring = arg;
     int fd = dq_tag_fd(completion->user_data);
     struct descriptor *descriptor = descriptor_of(uring, fd);
-    if (descriptor->tag != completion->user_data)
-        return 0;
+    if (completion->user_data == NO_TAG || completion->user_data != descriptor->poll)
+        return;
     nominate(uring, fd);
+    /* A completion that ends a sleep is false only if the wake-up came after its data was read. */
+    descriptor->doubtful |= descriptor->blocking;
     if (completion->res > 0)
-        descriptor->ready |= (uint32_t)completion->res;
-    /* The kernel runs a poll on the thread that submitted it, so it must follow the loop. */
-    if (completion->flags & IORING_CQE_F_MORE)
-        return pthread_equal(descriptor->poller, pthread_self())
-                   ? 0
-                   : dq_ring_cancel(&uring->ring, descriptor->tag);
-    /* The kernel also ends a poll when the ring is full, or when its thread exits. */
-    descriptor->has_poll = false;
-    return completion->res < 0 && completion->res != -ECANCELED ? completion->res : 0;
+        descriptor->ready = (short)(descriptor->ready | completion->res);
+    /* The kernel ends a poll if the ring is full, memory is short, or its thread exits. */
+    if (!(completion->flags & IORING_CQE_F_MORE))
+        descriptor->poll = NO_TAG;
+    /* It runs a poll on the thread that submitted it, so the poll must follow the loop. */
+    if (!pthread_equal(descriptor->poller, pthread_self()))
+        cancel_poll(uring, descriptor);
+}
+
+static bool has_overflowed(const struct io_uring *ring)
+{
+    return IO_URING_READ_ONCE(*ring->sq.kflags) & IORING_SQ_CQ_OVERFLOW;
+}
+
+static int reap(struct uring *uring)
+{
+    struct io_uring *ring = &uring->ring;
+    /*
+     * A peek at an empty ring fetches what the kernel has held back. Only an overflow gets a
+     * second such peek, as a busy descriptor could have news for every one.
+     */
+    bool fetched = false;
+    while (io_uring_cq_ready(ring) > 0 || !fetched || has_overflowed(ring)) {
+        fetched |= io_uring_cq_ready(ring) == 0;
+        struct io_uring_cqe *completion;
+        int error = io_uring_peek_cqe(ring, &completion);
+        if (error < 0)
+            return unless_transient(error);
+        complete(uring, completion);
+        io_uring_cqe_seen(ring, completion);
+    }
+    return 0;
 }
 
 /* The last candidate takes its place. */
@@ -168,9 +210,8 @@ static int poll_candidates(struct uring *uring)
 {
     struct pollfd *candidates = uring->candidates.rows;
     for (int i = uring->candidate_count - 1; i >= 0; i--) {
-        const struct descriptor *descriptor = descriptor_of(uring, candidates[i].fd);
-        candidates[i].events = (short)descriptor->events;
-        if (descriptor->tag == 0)
+        candidates[i].events = descriptor_of(uring, candidates[i].fd)->events;
+        if (candidates[i].events == 0)
             drop_candidate(uring, i);
     }
     while (uring->candidate_count > 0 && poll(candidates, (nfds_t)uring->candidate_count, 0) < 0)
@@ -179,87 +220,107 @@ static int poll_candidates(struct uring *uring)
     return 0;
 }
 
-static int ensure_poll(struct uring *uring, struct descriptor *descriptor)
-{
-    if (descriptor->has_poll)
-        return 0;
-    int error = dq_ring_poll(&uring->ring, descriptor->tag, descriptor->events);
-    descriptor->has_poll = error == 0;
-    descriptor->poller = pthread_self();
-    return error;
-}
-
-/* Those that are ready stay candidates, and the ring watches the rest. */
-static int keep_ready_candidates(struct uring *uring)
-{
-    const struct pollfd *candidates = uring->candidates.rows;
-    for (int i = uring->candidate_count - 1; i >= 0; i--) {
-        struct descriptor *descriptor = descriptor_of(uring, candidates[i].fd);
-        descriptor->ready = (uint32_t)candidates[i].revents;
-        if (descriptor->ready & POLLNVAL)
-            return -EBADF;
-        if (descriptor->ready != 0)
-            continue;
-        int error = ensure_poll(uring, descriptor);
-        if (error < 0)
-            return error;
-        drop_candidate(uring, i);
-    }
-    return dq_ring_submit(&uring->ring);
-}
-
-/* Returns how many are ready. */
+/* The ready ones stay, as do any that the ring has no room for yet. Returns how many that is. */
 static int ask_candidates(struct uring *uring)
 {
     int error = poll_candidates(uring);
-    if (error == 0)
-        error = keep_ready_candidates(uring);
+    if (error < 0)
+        return error;
+    const struct pollfd *candidates = uring->candidates.rows;
+    for (int i = uring->candidate_count - 1; i >= 0; i--) {
+        struct descriptor *descriptor = descriptor_of(uring, candidates[i].fd);
+        descriptor->ready = candidates[i].revents;
+        descriptor->doubtful = false;
+        if (descriptor->ready & POLLNVAL)
+            unwatch(&uring->base, candidates[i].fd);
+        else if (descriptor->ready == 0 && ensure_poll(uring, candidates[i].fd))
+            drop_candidate(uring, i);
+    }
+    error = submit(&uring->ring);
     return error < 0 ? error : uring->candidate_count;
 }
 
-static bool has_blocking_candidate(const struct uring *uring)
+static int sleep_in_ring(struct io_uring *ring, int64_t timeout)
 {
-    const struct pollfd *candidates = uring->candidates.rows;
-    for (int i = 0; i < uring->candidate_count; i++)
-        if (descriptor_of(uring, candidates[i].fd)->blocking)
-            return true;
-    return false;
+    /* A poll that is still queued could not end the sleep. */
+    if (io_uring_sq_ready(ring) > 0)
+        return 0;
+    struct __kernel_timespec span = {timeout / DELAYQ_SEC(1), timeout % DELAYQ_SEC(1)};
+    struct io_uring_cqe *first;
+    /* liburing's calls are not cancellation points. This one changes nothing, so it can be. */
+    int cancel_type;
+    pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &cancel_type); /* NOLINT(cert-pos47-c) */
+    int result = io_uring_wait_cqe_timeout(ring, &first, timeout == DELAYQ_NEVER ? NULL : &span);
+    pthread_setcanceltype(cancel_type, &cancel_type);
+    return result == -ETIME || result == -EBUSY || result == -EAGAIN ? 0 : result;
 }
 
-static int wait_for_hints(struct backend *backend, int64_t timeout)
+static int wait_for_events(struct backend *backend, int64_t timeout)
 {
     struct uring *uring = (struct uring *)backend;
-    int result = dq_ring_reap(&uring->ring, complete, uring);
+    int result = reap(uring);
     if (result == 0)
         result = ask_candidates(uring);
     if (result != 0 || timeout == 0)
         return result;
-    result = dq_ring_sleep(&uring->ring, timeout);
+    result = sleep_in_ring(&uring->ring, timeout);
     if (result == 0)
-        result = dq_ring_reap(&uring->ring, complete, uring);
-    if (result < 0)
-        return result;
-    /* What ends a sleep is fresh, and false only if a wake-up came after its data had been read. */
-    return has_blocking_candidate(uring) ? ask_candidates(uring) : uring->candidate_count;
+        result = reap(uring);
+    return result < 0 ? result : uring->candidate_count;
 }
 
-static struct hint get_hint(const struct backend *backend, int index)
+static struct pollfd get_found(struct backend *backend, int index)
 {
     const struct uring *uring = (const struct uring *)backend;
     const struct pollfd *candidates = uring->candidates.rows;
     const struct descriptor *descriptor = descriptor_of(uring, candidates[index].fd);
-    return (struct hint){descriptor->tag, descriptor->ready};
+    struct pollfd found = {candidates[index].fd, descriptor->events, descriptor->ready};
+    if (descriptor->doubtful && poll(&found, 1, 0) < 0)
+        found.revents = 0;
+    return found;
 }
 
 static void close_backend(struct backend *backend, bool inherited)
 {
     struct uring *uring = (struct uring *)backend;
-    if (!inherited)
-        cancel_all_polls(uring);
+    /* Closing the ring would cancel the polls too, but lets go of their files only later. */
+    for (int fd = 0; fd < uring->descriptors.size && !inherited; fd++)
+        unwatch(backend, fd);
     io_uring_queue_exit(&uring->ring);
     free(uring->descriptors.rows);
     free(uring->candidates.rows);
     free(uring);
+}
+
+static int set_up(struct io_uring *ring, unsigned flags)
+{
+    struct io_uring_params parameters = {.cq_entries = COMPLETIONS,
+                                         .flags = IORING_SETUP_CQSIZE | flags};
+    return io_uring_queue_init_params(SUBMISSIONS, ring, &parameters);
+}
+
+/* A seccomp filter may allow io_uring_setup and refuse io_uring_enter. */
+static int try_out(struct io_uring *ring)
+{
+    if ((ring->features & NEEDED_FEATURES) != NEEDED_FEATURES)
+        return -ENOSYS;
+    struct io_uring_sqe *entry = io_uring_get_sqe(ring);
+    io_uring_prep_nop(entry);
+    entry->user_data = NO_TAG;
+    return submit(ring);
+}
+
+static int open_ring(struct io_uring *ring)
+{
+    int error = set_up(ring, NO_INTERRUPTS);
+    if (error == -EINVAL)
+        error = set_up(ring, 0);
+    if (error < 0)
+        return error;
+    error = try_out(ring);
+    if (error < 0)
+        io_uring_queue_exit(ring);
+    return error;
 }
 
 int dq_uring_open(struct backend **backend)
@@ -268,15 +329,9 @@ int dq_uring_open(struct backend **backend)
     if (!uring)
         return -ENOMEM;
     *uring = (struct uring){
-        .base.kind = DELAYQ_BACKEND_URING,
-        .base.add = add_watch,
-        .base.change = change_watch,
-        .base.remove = remove_watch,
-        .base.wait = wait_for_hints,
-        .base.hint = get_hint,
-        .base.close = close_backend,
+        .base = {DELAYQ_BACKEND_URING, watch, unwatch, wait_for_events, get_found, close_backend},
     };
-    int error = dq_ring_open(&uring->ring, SMALL_RING);
+    int error = open_ring(&uring->ring);
     if (error < 0) {
         free(uring);
         return error;

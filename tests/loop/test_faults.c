@@ -8,19 +8,34 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* clang-format off */
 WRAP(int, eventfd, (unsigned count, int flags), (count, flags), -1)
-WRAP(ssize_t, read, (int fd, void *bytes, size_t size), (fd, bytes, size), -1)
 WRAP(int, fcntl, (int fd, int command, int value), (fd, command, value), -1)
 WRAP(int, poll, (struct pollfd *fds, nfds_t count, int timeout), (fds, count, timeout), -1)
 WRAP(int, epoll_create1, (int flags), (flags), -1)
-WRAP(int, epoll_ctl, (int fd, int operation, int target, struct epoll_event *event),
-     (fd, operation, target, event), -1)
 WRAP(int, epoll_wait, (int fd, struct epoll_event *events, int most, int timeout),
      (fd, events, most, timeout), -1)
 /* clang-format on */
+
+/* The loop reads and writes its stops this way. A write to an eventfd cannot fail. */
+long __real_syscall(long number, int fd, void *bytes, size_t size);
+long __wrap_syscall(long number, int fd, void *bytes, size_t size)
+{
+    return number == SYS_read && fault_strikes("read") ? -1
+                                                       : __real_syscall(number, fd, bytes, size);
+}
+
+/* An EPERM that does not last would mean a regular file, which is no failure. */
+int __real_epoll_ctl(int fd, int operation, int target, struct epoll_event *event);
+int __wrap_epoll_ctl(int fd, int operation, int target, struct epoll_event *event)
+{
+    if (faults.error != EPERM && fault_strikes("epoll_ctl"))
+        return -1;
+    return __real_epoll_ctl(fd, operation, target, event);
+}
 
 /* Two submission and four completion entries. */
 static bool tiny_ring;
@@ -197,7 +212,7 @@ TEST(on_io_uring_a_turn_reports_a_lasting_error_and_rides_out_a_passing_one)
         {"poll", ENOMEM, -ENOMEM},          {"poll", EINTR, 1},
         {"io_uring_submit", EPERM, -EPERM}, {"io_uring_submit", EBUSY, 1},
         {"io_uring_submit", EINTR, 1},      {"__io_uring_get_cqe", EPERM, -EPERM},
-        {"__io_uring_get_cqe", EBUSY, 1},
+        {"__io_uring_get_cqe", EBUSY, 1},   {"io_uring_submit", EAGAIN, 1},
     };
     variant = DELAYQ_BACKEND_URING;
     for (int i = 0; i < COUNT_OF(cases); i++) {
@@ -214,10 +229,38 @@ TEST(on_io_uring_a_turn_reports_a_lasting_error_and_rides_out_a_passing_one)
         close(fd);
     }
     delayq_loop *loop = make_loop(ignore_item, NULL);
-    fail_next("io_uring_wait_cqe_timeout", 1, EBUSY);
-    assert_equal(delayq_loop_step(loop, DELAYQ_MS(1)), 0);
+    for (int i = 0; i < 3; i++) {
+        int error = (int[]){EBUSY, EAGAIN, EPERM}[i];
+        fail_next("io_uring_wait_cqe_timeout", 1, error);
+        assert_equal(step_for(loop, DELAYQ_MS(20)), error == EPERM ? -EPERM : 0);
+    }
     faults = (struct faults){0};
     delayq_loop_destroy(loop);
+}
+
+TEST(on_io_uring_a_kernel_that_is_short_of_memory_for_a_while_loses_no_watch)
+{
+    variant = DELAYQ_BACKEND_URING;
+    require_backend();
+    tiny_ring = true;
+    fail_next("io_uring_submit", 200, EAGAIN);
+    delayq_loop *loop = make_loop(ignore_item, NULL);
+    tiny_ring = false;
+    int fds[WATCHED];
+    for (int i = 0; i < WATCHED; i++) {
+        fds[i] = eventfd(0, EFD_CLOEXEC);
+        assert_ok(delayq_loop_watch(loop, fds[i], POLLIN, count_call, &calls[0]));
+    }
+    assert_equal(delayq_loop_step(loop, 0), 0);
+    assert_true(sleeps(loop));
+    assert_true(faults.calls > 200);
+    for (int i = 0; i < WATCHED; i++)
+        assert_ok(eventfd_write(fds[i], 1));
+    assert_equal(delayq_loop_step(loop, 0), WATCHED);
+    faults = (struct faults){0};
+    delayq_loop_destroy(loop);
+    for (int i = 0; i < WATCHED; i++)
+        close(fds[i]);
 }
 
 TEST(a_table_too_large_for_an_int_is_refused_without_allocating)
@@ -240,13 +283,11 @@ TEST(an_unwatch_fails_only_when_the_ring_is_full_and_cannot_be_submitted)
         fds[i] = eventfd(0, EFD_CLOEXEC);
         assert_ok(delayq_loop_watch(loop, fds[i], POLLIN, count_call, &calls[0]));
     }
-    fail_next("io_uring_submit", 1, EPERM);
-    assert_equal(delayq_loop_step(loop, 0), -EPERM);
     assert_equal(delayq_loop_step(loop, 0), 0);
     fail_next("io_uring_submit", 100, EPERM);
     for (int i = 0; i < COUNT_OF(fds); i++)
-        assert_equal(delayq_loop_unwatch(loop, fds[i]), i < 2 ? 0 : -EPERM);
-    assert_equal(delayq_loop_watch(loop, fds[2], POLLOUT, count_call, NULL), -EPERM);
+        assert_equal(delayq_loop_unwatch(loop, fds[i]), i < 2 ? 0 : -EAGAIN);
+    assert_equal(delayq_loop_watch(loop, fds[2], POLLOUT, count_call, NULL), -EAGAIN);
     fail_next("io_uring_submit", 0, 0);
     assert_equal(delayq_loop_step(loop, 0), 0);
     assert_ok(eventfd_write(fds[2], 1));
@@ -292,24 +333,32 @@ TEST(the_loop_does_not_sleep_while_the_timers_poll_is_unsubmitted)
     delayq_loop_destroy(loop);
 }
 
-TEST(on_epoll_a_failed_unwatch_keeps_the_watch_until_destroy)
+TEST(on_epoll_no_watch_is_lost_when_the_set_cannot_be_replaced_at_first)
 {
     variant = DELAYQ_BACKEND_EPOLL;
-    int input = fcntl(0, F_DUPFD_CLOEXEC, 3);
-    close(0);
-    assert_equal(open("/dev/null", O_RDONLY), 0);
-    assert_true(delayq_fd(queue) >= 0);
-    int descriptors = open_descriptors();
-    delayq_loop *loop = make_loop(ignore_item, NULL);
-    assert_ok(delayq_loop_watch(loop, 0, POLLIN, count_call, &calls[0]));
-    fail_next("epoll_ctl", 1, ENOMEM);
-    assert_equal(delayq_loop_unwatch(loop, 0), -ENOMEM);
-    faults = (struct faults){0};
-    assert_equal(delayq_loop_step(loop, 0), 1);
-    delayq_loop_destroy(loop);
-    assert_equal(open_descriptors(), descriptors);
-    dup2(input, 0);
-    close(input);
+    for (int first = 1, struck = true; struck; first++) {
+        delayq_loop *loop = make_loop(ignore_item, NULL);
+        int kept = eventfd(1, EFD_CLOEXEC);
+        int idle = eventfd(0, EFD_CLOEXEC);
+        int closed = dup(kept);
+        assert_ok(delayq_loop_watch(loop, idle, POLLIN, count_call, &calls[0]));
+        assert_ok(delayq_loop_watch(loop, closed, POLLIN, count_call, NULL));
+        close(closed);
+        assert_ok(delayq_loop_unwatch(loop, closed));
+        int descriptors = open_descriptors();
+        faults = (struct faults){.first = first, .count = 1, .error = ENOMEM};
+        int result = delayq_loop_step(loop, 0);
+        assert_true(result == 0 || result == -ENOMEM);
+        struck = faults.calls >= first;
+        faults = (struct faults){0};
+        assert_true(sleeps(loop));
+        assert_equal(open_descriptors(), descriptors);
+        assert_ok(eventfd_write(idle, 1));
+        assert_equal(delayq_loop_step(loop, 0), 1);
+        delayq_loop_destroy(loop);
+        close(kept);
+        close(idle);
+    }
 }
 
 TEST_BACKENDS(a_turn_fails_rather_than_wait_for_a_timer_that_cannot_be_armed)

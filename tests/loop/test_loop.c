@@ -259,9 +259,11 @@ TEST_BACKENDS(each_thread_in_turn_can_run_it_be_offered_items_and_be_stopped_by_
 static atomic_bool holding_stop;
 static atomic_int stop_progress;
 
-/* The library's only use of syscall is stop's write. This can delay it, and changes errno. */
-long __wrap_syscall(long number, int fd, const void *bytes, size_t size)
+/* The library uses syscall to read and write stops. This can delay the write, and changes errno. */
+long __wrap_syscall(long number, int fd, void *bytes, size_t size)
 {
+    if (number == SYS_read)
+        return read(fd, bytes, size);
     assert_equal(number, SYS_write);
     if (holding_stop) {
         stop_progress = 1;
@@ -293,15 +295,10 @@ TEST_BACKENDS(run_does_not_return_while_a_stop_is_half_done)
     holding_stop = false;
 }
 
-TEST(auto_picks_io_uring_where_it_is_available)
+TEST(auto_is_epoll)
 {
-    int error = delayq_loop_create(&loop, queue, DELAYQ_BACKEND_URING, on_due, NULL);
-    if (!DELAYQ_URING)
-        assert_equal(error, -ENOSYS);
-    if (error == 0)
-        delayq_loop_destroy(loop);
     assert_ok(delayq_loop_create(&loop, queue, DELAYQ_BACKEND_AUTO, on_due, NULL));
-    assert_equal(delayq_loop_backend(loop), error ? DELAYQ_BACKEND_EPOLL : DELAYQ_BACKEND_URING);
+    assert_equal(delayq_loop_backend(loop), DELAYQ_BACKEND_EPOLL);
     delayq_loop_destroy(loop);
 }
 

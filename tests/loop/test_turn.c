@@ -295,9 +295,68 @@ TEST_BACKENDS(what_a_turn_leaves_due_ends_the_next_wait)
     start(NULL);
     for (int i = 0; i < 3 * ITEMS_PER_TURN; i++)
         offer_at(0, i);
-    for (int turn = 0; turn < 3; turn++)
-        assert_equal(delayq_loop_step(loop, DELAYQ_NEVER), ITEMS_PER_TURN);
+    while (delayq_size(queue) > 0)
+        assert_in_range(delayq_loop_step(loop, DELAYQ_NEVER), 0, ITEMS_PER_TURN);
     assert_true(sleeps(loop));
+    finish();
+}
+
+static int served_after;
+
+static void take_half_a_millisecond(const struct delayq_item *item)
+{
+    (void)item;
+    if (delivered == 1)
+        assert_ok(eventfd_write(fds[0], 1));
+    advance(DELAYQ_US(500));
+}
+
+static void serve_request(int fd, uint32_t events, void *arg)
+{
+    (void)events, (void)arg;
+    served_after = delivered;
+    assert_ok(delayq_loop_unwatch(loop, fd));
+}
+
+TEST_BACKENDS(a_request_is_served_within_10_ms_beside_a_thousand_slow_items)
+{
+    start(take_half_a_millisecond);
+    watch_new(false, serve_request, NULL);
+    for (int i = 0; i < 1000; i++)
+        offer_at(0, i);
+    delayq_close(queue);
+    served_after = 0;
+    assert_ok(delayq_loop_run(loop));
+    assert_in_range(served_after, 1, 20);
+    assert_equal(delivered, 1000);
+    finish();
+}
+
+static void take_a_millisecond(const struct delayq_item *item)
+{
+    (void)item;
+    advance(DELAYQ_MS(1));
+}
+
+TEST_BACKENDS(slow_items_keep_up_with_the_quick_watch_that_offers_them)
+{
+    start(take_a_millisecond);
+    watch_new(true, offer_many, &(int){50});
+    for (int turn = 0; turn < 10; turn++) {
+        assert_equal(delayq_loop_step(loop, 0), 51);
+        assert_equal(delayq_size(queue), 0);
+    }
+    finish();
+}
+
+TEST_BACKENDS(slow_items_get_as_much_time_as_slow_watches)
+{
+    start(take_a_millisecond);
+    watch_new(true, work_for, data_of(DELAYQ_MS(100)));
+    for (int i = 0; i < 1000; i++)
+        offer_at(0, i);
+    assert_true(delayq_loop_step(loop, 0) > 0);
+    assert_in_range(delivered, 100, 120);
     finish();
 }
 

@@ -15,16 +15,13 @@
 static struct kernel {
     unsigned unknown_flags;
     unsigned missing_features;
-    unsigned most_completions;
 } kernel;
 static struct io_uring_params last_ring;
-static int setups;
 static int submissions;
 static int polls;
 static void (*in_next_sleep)(void);
 static int watched;
 static int floods_left;
-static int rings_closed;
 static bool spoil_next_poll;
 static unsigned flags_asked;
 static delayq_loop *loop;
@@ -34,24 +31,14 @@ int __real_io_uring_queue_init_params(unsigned entries, struct io_uring *ring,
 int __wrap_io_uring_queue_init_params(unsigned entries, struct io_uring *ring,
                                       struct io_uring_params *parameters)
 {
-    setups++;
     flags_asked |= parameters->flags;
     if (parameters->flags & kernel.unknown_flags)
         return -EINVAL;
-    if (kernel.most_completions && parameters->cq_entries > kernel.most_completions)
-        return -ENOMEM;
     int error = __real_io_uring_queue_init_params(entries, ring, parameters);
     ring->features &= ~kernel.missing_features;
     if (error == 0)
         last_ring = *parameters;
     return error;
-}
-
-void __real_io_uring_queue_exit(struct io_uring *ring);
-void __wrap_io_uring_queue_exit(struct io_uring *ring)
-{
-    rings_closed++;
-    __real_io_uring_queue_exit(ring);
 }
 
 int __real_io_uring_submit(struct io_uring *ring);
@@ -125,22 +112,20 @@ static void expect_working(enum delayq_backend backend)
     delayq_loop_destroy(loop);
 }
 
-TEST(before_linux_5_13_auto_gives_epoll)
+TEST(before_linux_5_13_io_uring_is_refused)
 {
     const unsigned features[] = {IORING_FEAT_NODROP, IORING_FEAT_EXT_ARG, IORING_FEAT_RSRC_TAGS};
     for (int i = 0; i < COUNT_OF(features); i++) {
         meet((struct kernel){.missing_features = features[i]});
         assert_equal(create(DELAYQ_BACKEND_URING), -ENOSYS);
         assert_null(loop);
-        assert_ok(create(DELAYQ_BACKEND_AUTO));
-        expect_working(DELAYQ_BACKEND_EPOLL);
     }
 }
 
 TEST(before_linux_5_19_the_ring_does_without_the_newer_flags)
 {
     meet((struct kernel){.unknown_flags = ~IORING_SETUP_CQSIZE});
-    assert_ok(create(DELAYQ_BACKEND_AUTO));
+    assert_ok(create(DELAYQ_BACKEND_URING));
     expect_working(DELAYQ_BACKEND_URING);
 #ifdef IORING_SETUP_TASKRUN_FLAG
     assert_equal(flags_asked & ~IORING_SETUP_CQSIZE,
@@ -148,92 +133,83 @@ TEST(before_linux_5_19_the_ring_does_without_the_newer_flags)
 #endif
 }
 
-/* A filter lasts as long as its thread. Returns the result of asking for io_uring by name. */
-static void *create_under_filter(void *refused_call)
+/* A filter lasts as long as its thread. */
+static bool filter_calls(int first, int last, uint32_t action)
 {
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)(intptr_t)refused_call, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, (uint32_t)first, 0, 2),
+        BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, (uint32_t)last, 1, 0),
+        BPF_STMT(BPF_RET | BPF_K, action),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     struct sock_fprog filter = {COUNT_OF(rules), rules};
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0 ||
-        prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &filter) < 0)
+    return prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) == 0 &&
+           prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &filter) == 0;
+}
+
+static void *create_under_filter(void *refused_call)
+{
+    int call = (int)(intptr_t)refused_call;
+    if (!filter_calls(call, call, SECCOMP_RET_ERRNO | EPERM))
         return data_of(-ENOTSUP);
-    int result = create(DELAYQ_BACKEND_URING);
-    create(DELAYQ_BACKEND_AUTO);
+    return data_of(create(call == SYS_epoll_ctl ? DELAYQ_BACKEND_EPOLL : DELAYQ_BACKEND_URING));
+}
+
+static void expect_from_thread(void *(*run)(void *), int argument, int expected)
+{
+    intptr_t result = (intptr_t)join_thread(start_thread(run, data_of(argument)));
+    if (result == -ENOTSUP)
+        skip_because("seccomp is not available");
+    assert_equal(result, expected);
+}
+
+TEST(a_backend_that_a_filter_refuses_fails_at_once)
+{
+    meet((struct kernel){0});
+    expect_from_thread(create_under_filter, SYS_io_uring_setup, -EPERM);
+    expect_from_thread(create_under_filter, SYS_io_uring_enter, -EPERM);
+    expect_from_thread(create_under_filter, SYS_epoll_ctl, -EPERM);
+}
+
+static void *turn_auto_under_filter(void *unused)
+{
+    (void)unused;
+    if (!filter_calls(SYS_io_uring_setup, SYS_io_uring_register, SECCOMP_RET_TRAP))
+        return data_of(-ENOTSUP);
+    int result = create(DELAYQ_BACKEND_AUTO);
+    if (result == 0)
+        result = delayq_loop_step(loop, PATIENCE);
+    delayq_loop_destroy(loop);
     return data_of(result);
 }
 
-TEST_TWICE(auto_gives_epoll_under_a_filter, that_refuses_setup, that_refuses_enter)
+TEST(auto_survives_a_filter_that_kills_on_io_uring)
 {
-    int call = variant == 1 ? SYS_io_uring_setup : SYS_io_uring_enter;
-    meet((struct kernel){0});
-    intptr_t by_name = (intptr_t)join_thread(start_thread(create_under_filter, data_of(call)));
-    if (by_name == -ENOTSUP)
-        skip_because("seccomp is not available");
-    assert_equal(by_name, -EPERM);
-    expect_working(DELAYQ_BACKEND_EPOLL);
+    offer_at(0, 1);
+    expect_from_thread(turn_auto_under_filter, 0, 1);
 }
 
-enum {
-    MANY = 600
-};
-static int fds[MANY];
-static int calls;
-
-static void watch_range(int first, int end)
+TEST(no_descriptor_is_missed_when_the_ring_overflows)
 {
-    for (int i = first; i < end; i++) {
+    enum {
+        MANY = 600
+    };
+    int fds[MANY];
+    int calls = 0;
+    meet((struct kernel){0});
+    assert_ok(create(DELAYQ_BACKEND_URING));
+    for (int i = 0; i < MANY; i++) {
         fds[i] = eventfd(0, EFD_CLOEXEC);
         assert_ok(delayq_loop_watch(loop, fds[i], POLLIN, count_call, &calls));
     }
     assert_equal(delayq_loop_step(loop, 0), 0);
-}
-
-static void unwatch_range(int first, int end)
-{
-    for (int i = first; i < end; i++) {
-        assert_ok(delayq_loop_unwatch(loop, fds[i]));
-        close(fds[i]);
-    }
-}
-
-/* The kernel's search for a poll to cancel is shortest in a ring of 8,192 completions. */
-TEST_TWICE(many_watches_get_a_large_ring, if_there_is_room, or_do_without)
-{
-    bool has_room = variant == 1;
-    meet((struct kernel){.most_completions = has_room ? 0 : 512});
-    assert_ok(create(DELAYQ_BACKEND_URING));
-    setups = rings_closed = 0;
-    watch_range(0, 400);
-    submissions = 0;
-    unwatch_range(0, 200);
-    assert_equal(delayq_loop_step(loop, 0), 0);
-    assert_equal(submissions, 200);
-    /* The next watch is of descriptor 0. */
-    int input = fcntl(0, F_DUPFD_CLOEXEC, 3);
-    close(0);
-    watch_range(0, 200);
-    assert_equal(setups, 0);
-    submissions = 0;
-    watch_range(400, MANY);
-    assert_in_range(setups, 1, has_room ? 2 : 1);
-    /* A trial, a cancellation for each old poll, and a new poll each. The loop has 2 of its own. */
-    if (last_ring.cq_entries > 512)
-        assert_true(rings_closed == 1 && submissions == 1 + (400 + 2) + (MANY + 2));
-    if (has_room && last_ring.cq_entries == 512 && geteuid() != 0)
-        print_message("RLIMIT_MEMLOCK has no room for the large ring.\n");
-    else
-        assert_equal(last_ring.cq_entries, has_room ? 8192 : 512);
-    /* The first fills a small ring by itself, and the rest overflow it by more than it holds. */
-    for (int i = -MANY; i < MANY; i++)
+    /* The first fills the ring by itself. */
+    for (int i = -(int)last_ring.cq_entries; i < MANY; i++)
         assert_ok(eventfd_write(fds[i < 0 ? 0 : i], 1));
     assert_equal(delayq_loop_step(loop, 0), MANY);
-    unwatch_range(0, MANY);
-    dup2(input, 0);
-    close(input);
+    for (int i = 0; i < MANY; i++)
+        close(fds[i]);
     expect_working(DELAYQ_BACKEND_URING);
 }
 
@@ -376,24 +352,14 @@ TEST(a_poll_moves_once_to_the_thread_that_takes_the_loop_over)
     close(fd);
 }
 
-TEST(a_poll_that_the_kernel_refuses_fails_one_step_and_is_made_again)
+TEST(a_poll_that_the_kernel_refuses_is_made_again)
 {
     int fd = start_with_one_watch();
     spoil_next_poll = true;
-    assert_equal(step_for(loop, PATIENCE), -EBADF);
+    assert_true(sleeps(loop));
     pass_message(fd);
     delayq_loop_destroy(loop);
     close(fd);
-}
-
-TEST(a_descriptor_closed_while_watched_fails_each_step_until_it_is_unwatched)
-{
-    int fd = start_with_one_watch();
-    close(fd);
-    assert_equal(delayq_loop_step(loop, 0), -EBADF);
-    assert_equal(delayq_loop_run(loop), -EBADF);
-    assert_ok(delayq_loop_unwatch(loop, fd));
-    expect_working(DELAYQ_BACKEND_URING);
 }
 
 #else

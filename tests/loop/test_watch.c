@@ -217,22 +217,18 @@ TEST_BACKENDS(the_loop_works_when_standard_input_is_closed)
     require_backend();
     int input = fcntl(0, F_DUPFD_CLOEXEC, 3);
     int file = open("Makefile", O_RDONLY | O_CLOEXEC);
-    /* In turn, number 0 goes to the timer, the loop's first descriptor, and the file's stand-in. */
-    for (int taker = 0; taker < 3; taker++) {
+    /* In turn, number 0 goes to the timer and to the loop's first descriptor. */
+    for (int taker = 0; taker < 2; taker++) {
         REMAKE_MANUAL();
-        if (taker == 2)
-            loop = make_loop(ignore_item, NULL);
         close(0);
         if (taker == 0)
             assert_equal(delayq_fd(queue), 0);
-        if (taker < 2)
-            loop = make_loop(ignore_item, NULL);
+        loop = make_loop(ignore_item, NULL);
         assert_ok(delayq_loop_watch(loop, file, POLLIN, note, &(struct seen){0}));
         assert_equal(delayq_loop_step(loop, 0), 1);
         assert_ok(delayq_loop_unwatch(loop, file));
         assert_true(sleeps(loop));
-        if (taker < 2)
-            assert_equal(delayq_loop_watch(loop, 0, POLLIN, note, NULL), -EINVAL);
+        assert_equal(delayq_loop_watch(loop, 0, POLLIN, note, NULL), -EINVAL);
         delayq_loop_destroy(loop);
         REMAKE_MANUAL();
         assert_equal(fcntl(0, F_GETFD), -1);
@@ -310,27 +306,12 @@ TEST_BACKENDS(the_loops_own_descriptors_are_closed_on_exec_and_by_destroy)
             opened++;
         }
     }
-    /* The backend's, the one for stops, and on epoll the file's stand-in. */
-    assert_equal(opened, variant == DELAYQ_BACKEND_EPOLL ? 3 : 2);
+    /* The backend's, and the one for stops. */
+    assert_equal(opened, 2);
     delayq_loop_destroy(loop);
     for (int fd = 0; fd < LIMIT; fd++)
         assert_equal(fcntl(fd, F_GETFD), before[fd]);
     close(file);
-}
-
-TEST_BACKENDS(a_descriptor_closed_too_soon_can_still_be_unwatched)
-{
-    for (int is_reused = 0; is_reused < 2; is_reused++) {
-        start();
-        assert_ok(delayq_loop_watch(loop, pair[0], POLLIN, note, NULL));
-        close(pair[0]);
-        if (is_reused)
-            assert_equal(dup2(pair[1], pair[0]), pair[0]);
-        assert_ok(delayq_loop_unwatch(loop, pair[0]));
-        assert_equal(delayq_loop_step(loop, 0), 0);
-        pair[0] = is_reused ? pair[0] : -1;
-        finish();
-    }
 }
 
 static int rivals[2];

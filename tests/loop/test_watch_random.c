@@ -37,6 +37,22 @@ static void unwatch(struct socket *socket)
     socket->events = 0;
 }
 
+/* The number goes to a new socket with no unwatch, while a copy may keep the old one open. */
+static void replace_socket(struct socket *socket)
+{
+    static int copy = -1;
+    struct socket old = *socket;
+    close(copy);
+    copy = random_below(&seed, 2) ? dup(old.fd) : -1;
+    open_socket(socket, SOCK_NONBLOCK);
+    assert_equal(dup2(socket->fd, old.fd), old.fd);
+    close(socket->fd);
+    close(old.peer);
+    socket->fd = old.fd;
+    socket->events = old.events ? old.events : POLLIN;
+    assert_ok(delayq_loop_watch(loop, socket->fd, socket->events, hear, socket));
+}
+
 static void close_socket(struct socket *socket)
 {
     unwatch(socket);
@@ -48,7 +64,7 @@ static void act_on(struct socket *socket)
 {
     static const uint32_t choices[] = {POLLIN, POLLOUT, POLLIN | POLLOUT};
     static char bytes[1 << 16];
-    uint32_t action = random_below(&seed, 20);
+    uint32_t action = random_below(&seed, 21);
     int either_end = random_below(&seed, 2) ? socket->fd : socket->peer;
     if (action < 4) {
         socket->events = choices[random_below(&seed, COUNT_OF(choices))];
@@ -65,6 +81,8 @@ static void act_on(struct socket *socket)
         shutdown(either_end, SHUT_WR);
     } else if (action < 19) {
         unwatch(socket);
+    } else if (action < 20) {
+        replace_socket(socket);
     } else {
         close_socket(socket);
         open_socket(socket, random_below(&seed, 2) ? SOCK_NONBLOCK : 0);

@@ -168,7 +168,6 @@ TEST_ALL_BACKENDS(a_closed_stream_fails_only_a_run_that_needs_it)
         {"--stats <" SCHEDULE " 2>&-", "1234567\n", "", 0},
         {"--stats " SCHEDULE " <&- >&- 2>&-", "", "", 1},
     };
-    /* Eight bytes, which an eventfd would accept. */
     SAVE("0 1234567\n");
     for (int i = 0; i < COUNT_OF(cases); i++) {
         struct outcome outcome = run(cases[i].arguments);
@@ -176,6 +175,9 @@ TEST_ALL_BACKENDS(a_closed_stream_fails_only_a_run_that_needs_it)
         assert_contains(outcome.err, cases[i].message);
         assert_equal(outcome.status, cases[i].status);
     }
+    /* An eventfd in the place of the output would accept these eight bytes. */
+    SAVE("0 1234567\n1h later\n");
+    assert_equal(run("<" SCHEDULE " >&-").status, 1);
 }
 
 TEST_ALL_BACKENDS(ctrl_c_says_how_many_lines_were_pending)
