@@ -1,11 +1,12 @@
 /*
  * A pool of threads that run jobs and retry failures, with a capped back-off and jitter. It cancels
- * two jobs and lets the rest end or, given `now`, stops at once. Lines start with the time in ms.
+ * two jobs and lets the rest end. Given `deploy`, it instead finishes the jobs that are running and
+ * saves the rest. Lines start with the time in ms.
  *
- * Only the queue points to a job, so whoever takes it out for good frees it: a 0 from delayq_done
- * or delayq_cancel, or delayq_clear. The submitter keeps only the id, which lasts through retries.
+ * Only the queue points to a job, so whoever takes it out for good ends it: see delayq_done(3). The
+ * submitter keeps only the id, which lasts through retries.
  *
- * Usage: worker_pool [now]
+ * Usage: worker_pool [deploy]
  */
 #include <delayq.h>
 #include <err.h>
@@ -33,6 +34,7 @@ struct job {
 
 struct pool {
     delayq *queue;
+    struct delayq_token stop;
     int64_t start;
     atomic_int users; /* The jobs that have not ended, and the submitter. */
 };
@@ -63,33 +65,59 @@ static void end_job(struct pool *pool, struct job *job, const char *outcome)
     leave(pool);
 }
 
-static void retry(struct pool *pool, struct job *job, delayq_id id)
+/* A real service would write the job down here, for its next run. */
+static void save(const struct delayq_item *item, void *pool)
 {
-    int64_t limit = FIRST_BACKOFF; /* Doubling stops at the cap, so it cannot overflow. */
-    for (int i = 1; i < job->attempts; i++)
+    end_job(pool, item->data, "saved");
+}
+
+static int64_t backoff(int attempts)
+{
+    int64_t limit = FIRST_BACKOFF;
+    for (int i = 1; i < attempts; i++)
         limit = limit < LONGEST_BACKOFF / 2 ? limit * 2 : LONGEST_BACKOFF;
-    int64_t delay = limit - random() % (limit / 2);
-    if (delayq_hasten(pool->queue, id, delay) < 0)
-        return; /* The job is cancelled, or the queue is closed. */
+    return limit - random() % (limit / 2);
+}
+
+/* Takes the place of delayq_done. After an error, the job is still the caller's. */
+static int retry(delayq *queue, const struct delayq_item *item, int64_t delay)
+{
+    delayq_lock(queue); /* So that no cancel or clear comes between the two calls. */
+    int error = delayq_hasten(queue, item->id, delay);
+    if (delayq_done(queue, item->id) == 1)
+        error = 0;
+    delayq_unlock(queue);
+    return error;
+}
+
+static void handle_failure(struct pool *pool, const struct delayq_item *item)
+{
+    struct job *job = item->data;
+    int64_t delay = backoff(job->attempts);
     char news[64];
     snprintf(news, sizeof(news), "failed, next try in %" PRId64 " ms", delay / DELAYQ_MS(1));
-    report(pool, job, news);
+    report(pool, job, news); /* Now, as another thread may free the job after the retry. */
+    int error = retry(pool->queue, item, delay);
+    if (error == -ESHUTDOWN)
+        save(item, pool);
+    else if (error == -ENOENT)
+        end_job(pool, job, "cancelled while running");
 }
 
 static void *work(void *arg)
 {
     struct pool *pool = arg;
     struct delayq_item item;
-    while (delayq_take(pool->queue, &item) == 0) { /* Its only failure is -ESHUTDOWN. */
+    /* It ends with -EINTR for a deploy, and otherwise with -ESHUTDOWN. */
+    while (delayq_take_many(pool->queue, &item, 1, DELAYQ_NEVER, &pool->stop) == 1) {
         struct job *job = item.data;
         report(pool, job, "running");
         usleep(job->microseconds);
         bool succeeded = ++job->attempts > job->failures;
-        bool again = !succeeded && job->attempts < MOST_ATTEMPTS;
-        if (again)
-            retry(pool, job, item.id);
-        if (delayq_done(pool->queue, item.id) == 0)
-            end_job(pool, job, succeeded ? "done" : again ? "stopped while running" : "gave up");
+        if (!succeeded && job->attempts < MOST_ATTEMPTS)
+            handle_failure(pool, &item);
+        else if (delayq_done(pool->queue, item.id) == 0)
+            end_job(pool, job, succeeded ? "done" : "gave up");
     }
     return NULL;
 }
@@ -106,24 +134,19 @@ static delayq_id submit(struct pool *pool, int64_t delay, struct job work_to_do)
     return id;
 }
 
-static void drop(const struct delayq_item *item, void *pool)
-{
-    end_job(pool, item->data, "stopped while waiting");
-}
-
 /* Does not wait. An attempt that is under way is the job's last, and its worker frees the job. */
 static void cancel(struct pool *pool, delayq_id id)
 {
     struct delayq_item item;
     if (delayq_cancel(pool->queue, id, &item, 0, NULL) == 0)
-        drop(&item, pool);
+        end_job(pool, item.data, "cancelled while waiting");
 }
 
 int main(int argc, char **argv)
 {
-    bool at_once = argc == 2 && strcmp(argv[1], "now") == 0;
-    if (argc > 1 && !at_once)
-        errx(2, "usage: %s [now]", argv[0]);
+    bool deploy = argc == 2 && strcmp(argv[1], "deploy") == 0;
+    if (argc > 1 && !deploy)
+        errx(2, "usage: %s [deploy]", argv[0]);
     struct pool pool = {.users = 1};
     struct delayq_options options = {.flags = DELAYQ_HOLD};
     check(delayq_create(&pool.queue, &options), "delayq_create");
@@ -139,9 +162,8 @@ int main(int argc, char **argv)
     delayq_id tomorrow = submit(&pool, DELAYQ_SEC(86400), (struct job){.name = "tomorrow"});
     usleep(100000);
 
-    if (at_once) {
-        delayq_close(pool.queue);
-        delayq_clear(pool.queue, drop, &pool);
+    if (deploy) {
+        delayq_interrupt(pool.queue, &pool.stop);
     } else {
         cancel(&pool, slow);
         cancel(&pool, tomorrow);
@@ -149,6 +171,8 @@ int main(int argc, char **argv)
     leave(&pool);
     for (int i = 0; i < WORKERS; i++)
         check(-pthread_join(workers[i], NULL), "pthread_join");
+    delayq_close(pool.queue);
+    delayq_clear(pool.queue, save, &pool);
     delayq_destroy(pool.queue);
     return 0;
 }

@@ -4,7 +4,8 @@
 TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/*/test_*.c tests/*/*/test_*.c))
 # 0 leaves out the deterministic scheduler, which needs glibc and cannot run under TSan.
 SCHEDULER ?= 1
-TESTS := $(filter-out $(if $(filter 0,$(SCHEDULER)),$(BUILD)/tests/queue/test_interleavings_%),$(TESTS))
+TESTS := $(filter-out $(if $(filter 0,$(SCHEDULER)),$(BUILD)/tests/queue/test_interleavings_% \
+	%/test_interleavings_shutdown),$(TESTS))
 SUPPORT := $(call objects,tests/support/check.c tests/support/process.c)
 MODEL := $(wildcard tests/model/*.c) tests/support/virtual.c
 
@@ -43,7 +44,7 @@ $(BUILD)/tests/queue/test_thrift: $(call objects,tests/support/virtual.c)
 $(BUILD)/tests/loop/test_lifetime: $(call objects,tests/support/faults.c)
 $(BUILD)/tests/store/test_memory: $(call objects,tests/support/faults.c)
 ifeq ($(SCHEDULER),1)
-$(filter $(BUILD)/tests/queue/test_interleavings%,$(TESTS)): \
+$(filter $(BUILD)/tests/queue/test_interleavings% %/test_interleavings_shutdown,$(TESTS)): \
 	$(call objects,$(wildcard tests/explore/*.c) tests/support/virtual.c)
 endif
 

@@ -87,7 +87,7 @@ static const char *pool_log(const char *command, const char *slow_outcome)
 
 TEST(the_pool_retries_cancels_and_ends_gracefully)
 {
-    const char *log = pool_log("demo/worker_pool", "stopped while running");
+    const char *log = pool_log("demo/worker_pool", "cancelled while running");
     struct history flaky = history_of(log, "flaky");
     assert_equal(flaky.attempts, 3);
     assert_string_equal(flaky.outcome, "done");
@@ -97,17 +97,19 @@ TEST(the_pool_retries_cancels_and_ends_gracefully)
     assert_true(flaky.jittered + hopeless.jittered > 0);
     struct history tomorrow = history_of(log, "tomorrow");
     assert_equal(tomorrow.attempts, 0);
-    assert_string_equal(tomorrow.outcome, "stopped while waiting");
+    assert_string_equal(tomorrow.outcome, "cancelled while waiting");
 }
 
-TEST(the_pool_stops_at_once_and_accounts_for_every_job)
+TEST(a_deploy_of_the_pool_saves_every_job_that_has_not_ended)
 {
-    const char *log = pool_log("demo/worker_pool now", "stopped while running");
-    assert_in_range(history_of(log, "flaky").attempts, 0, 3);
-    assert_in_range(history_of(log, "hopeless").attempts, 0, 7);
+    const char *log = pool_log("demo/worker_pool deploy", "saved");
+    struct history flaky = history_of(log, "flaky");
+    assert_string_equal(flaky.outcome, flaky.attempts == 3 ? "done" : "saved");
+    struct history hopeless = history_of(log, "hopeless");
+    assert_string_equal(hopeless.outcome, hopeless.attempts == 7 ? "gave up" : "saved");
     struct history tomorrow = history_of(log, "tomorrow");
     assert_equal(tomorrow.attempts, 0);
-    assert_string_equal(tomorrow.outcome, "stopped while waiting");
+    assert_string_equal(tomorrow.outcome, "saved");
 }
 
 /* The sanitizers check the rest: that no worker touches a connection once it is freed. */

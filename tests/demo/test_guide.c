@@ -142,18 +142,34 @@ TEST(a_retry_backs_off_unless_it_was_hastened_or_cancelled)
     REMAKE_MANUAL(.flags = DELAYQ_HOLD);
     delayq_id id = offer_at(0, 1);
     struct delayq_item item = take_now();
-    assert_equal(retry(queue, &item, 100), 1);
+    assert_equal(retry(queue, &item, 100), 0);
     advance(99);
     assert_equal(poll_one(), 0);
     advance(1);
 
     item = take_now();
     assert_ok(delayq_hasten(queue, id, 0));
-    assert_equal(retry(queue, &item, 100), 1);
+    assert_equal(retry(queue, &item, 100), 0);
 
     item = take_now();
     assert_equal(delayq_cancel(queue, id, NULL, 0, NULL), -EINPROGRESS);
-    assert_equal(retry(queue, &item, 100), 0);
+    assert_equal(retry(queue, &item, 100), -ENOENT);
+}
+
+TEST_TWICE(a_retry_tells_a_shutdown_from_a_cancel, after_a_close, after_a_close_and_a_clear)
+{
+    REMAKE_MANUAL(.flags = DELAYQ_HOLD);
+    offer_at(0, 1);
+    offer_at(0, 2);
+    struct delayq_item wanted = take_now();
+    struct delayq_item cancelled = take_now();
+    assert_equal(delayq_cancel(queue, cancelled.id, NULL, 0, NULL), -EINPROGRESS);
+    delayq_close(queue);
+    if (variant == 2)
+        delayq_clear(queue, NULL, NULL);
+    assert_equal(retry(queue, &wanted, 100), -ESHUTDOWN);
+    assert_equal(retry(queue, &cancelled, 100), -ENOENT);
+    assert_equal(stats().held, 0);
 }
 
 TEST(the_back_off_doubles_up_to_its_cap)
@@ -162,16 +178,6 @@ TEST(the_back_off_doubles_up_to_its_cap)
     for (int attempt = 6; attempt < 100; attempt++)
         assert_in_range(backoff(attempt, UINT64_MAX / (uint64_t)attempt), DELAYQ_SEC(30),
                         DELAYQ_SEC(60));
-}
-
-TEST(a_huge_timeout_from_a_client_never_fires)
-{
-    assert_ok(offer_timeout(queue, INT64_MAX, data_of(1), NULL));
-    assert_ok(offer_timeout(queue, 5, data_of(2), NULL));
-    advance(DELAYQ_MS(5) - 1);
-    assert_equal(poll_one(), 0);
-    advance(DELAYQ_NEVER);
-    assert_delivers(2);
 }
 
 static void *submit_second(void *arg)
@@ -196,27 +202,64 @@ TEST(a_producer_waits_for_room)
     assert_delivers(2);
 }
 
-static int released;
+/* test_interleavings_shutdown.c tries the races. Here the recipes meet real threads. */
+enum {
+    SUCCEEDS,
+    FAILS,
+    WAITS,
+    JOBS
+};
+static atomic_int runs[JOBS];
+static atomic_int frees[JOBS];
+static atomic_int saves[JOBS];
 
-static void count_release(const struct delayq_item *item, void *arg)
+bool run_job(void *job)
 {
-    released++;
-    end_session(item, arg);
+    runs[(intptr_t)job]++;
+    sleep_for(DELAYQ_MS(10));
+    return job != data_of(FAILS);
 }
 
-TEST(a_shutdown_releases_what_it_does_not_deliver)
+void free_job(void *job)
 {
-    for (int at_once = 0; at_once <= 1; at_once++) {
-        REMAKE(.flags = 0);
-        released = 0;
-        pthread_t takers[] = {start_thread(take_sessions, queue),
-                              start_thread(take_sessions, queue)};
-        assert_ok(delayq_offer(queue, at_once ? DELAYQ_SEC(3600) : DELAYQ_MS(20), NULL, NULL));
-        assert_ok(delayq_offer(queue, DELAYQ_NEVER, NULL, NULL));
-        shut_down(queue, takers, COUNT_OF(takers), at_once, count_release);
-        queue = NULL;
-        assert_equal(released, 1 + at_once);
+    frees[(intptr_t)job]++;
+}
+
+void save_job(const struct delayq_item *item, void *arg)
+{
+    (void)arg;
+    saves[number_of(item)]++;
+}
+
+static void *be_a_worker(void *stop)
+{
+    run_worker(queue, stop);
+    return NULL;
+}
+
+TEST_VARIANT(a_shutdown_ends_the_running_jobs_and_saves_the_rest, for_a_deploy, 0)
+TEST_TWICE(a_shutdown_ends_the_running_jobs_and_saves_the_rest, when_drained, saving_first)
+{
+    REMAKE(.flags = DELAYQ_HOLD);
+    for (int job = 0; job < JOBS; job++) {
+        runs[job] = frees[job] = saves[job] = 0;
+        int64_t wait = variant == 1 ? DELAYQ_NEVER : DELAYQ_SEC(3600);
+        assert_ok(delayq_offer(queue, job == WAITS ? wait : 0, data_of(job), NULL));
     }
+    struct delayq_token stop = {0};
+    pthread_t workers[] = {start_thread(be_a_worker, &stop), start_thread(be_a_worker, &stop)};
+    AWAIT(runs[SUCCEEDS] && runs[FAILS]);
+    if (variant == 0)
+        stop_for_deploy(queue, &stop, workers, COUNT_OF(workers));
+    else if (variant == 1)
+        stop_when_drained(queue, workers, COUNT_OF(workers));
+    else
+        stop_saving_first(queue, workers, COUNT_OF(workers));
+    for (int job = 0; job < JOBS; job++) {
+        assert_equal(frees[job], job == SUCCEEDS);
+        assert_equal(saves[job], job != SUCCEEDS);
+    }
+    assert_equal(runs[WAITS], 0);
 }
 
 TEST(the_log_line_labels_each_count_with_its_bound)

@@ -68,6 +68,8 @@ struct scenario {
     uint32_t flags; /* Added to the setting's. */
     uint32_t capacity;
     bool contends; /* A thread that finds the lock busy goes through its gates. */
+    /* If set, it takes the place of `play` and of all the steps. */
+    const char *(*own_play)(const struct setting *setting, struct schedule schedule);
 };
 
 /* What a run did before the queue was wound up. */

@@ -93,6 +93,8 @@ static bool can_run(const struct thread *thread)
     case SPINNING:
     case SLEEPING:
         return is_awake(thread);
+    case JOINING:
+        return threads[thread->joins].state == ENDED;
     case ON_LEVEL:
         return kernel.readable;
     case ON_EDGE:
@@ -286,6 +288,12 @@ void set_unobserved(bool unobserved)
 void thread_sleep(int64_t span)
 {
     block(SLEEPING, kernel.monotonic + span);
+}
+
+void thread_join(int thread)
+{
+    self()->joins = thread;
+    block(JOINING, DELAYQ_NEVER);
 }
 
 void thread_await_descriptor(bool edge_triggered)

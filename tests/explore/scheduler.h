@@ -78,6 +78,7 @@ _Noreturn void schedule_fail(const char *reason);
 void set_unobserved(bool unobserved);
 
 void thread_sleep(int64_t span);
+void thread_join(int thread);
 void thread_await_descriptor(bool edge_triggered);
 void thread_set_timer_slack(int64_t slack);
 void thread_cancel(int thread);

@@ -66,7 +66,8 @@ static struct outcome run_once(const struct scenario *scenario, const struct set
     made = 0;
     budget = bound;
     schedule.choose = choose;
-    const char *failure = play(scenario, setting, schedule, &found);
+    const char *failure = scenario->own_play ? scenario->own_play(setting, schedule)
+                                             : play(scenario, setting, schedule, &found);
     if (failure) {
         print_replay();
         fail_msg("%s", failure);

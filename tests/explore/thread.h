@@ -18,6 +18,7 @@ enum state {
     POLLING,
     SPINNING,
     SLEEPING,
+    JOINING,
     ON_LEVEL,
     ON_EDGE,
     ENDED
@@ -38,6 +39,7 @@ struct thread {
     int64_t timer_expiry;
     bool woken;
     bool cancelled;
+    int joins; /* The thread that it waits for, when JOINING. */
     int cancel_state;
     bool has_acted; /* Since it was last chosen. If not, a second choice would add nothing. */
     bool is_waiter; /* It has a condition variable. */

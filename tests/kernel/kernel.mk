@@ -13,7 +13,8 @@ $(CLOCK_STEPS): tests/kernel/clock_steps.c $(wildcard lib/*.h lib/*/*.[ch] inclu
 		-pthread -o $@
 
 # The deterministic scheduler has a kernel of its own, and is slow to emulate.
-KERNEL_TESTS := $(filter-out $(BUILD)/tests/queue/test_interleavings%,$(TESTS))
+KERNEL_TESTS := $(filter-out $(BUILD)/tests/queue/test_interleavings% \
+	%/test_interleavings_shutdown,$(TESTS))
 
 .PHONY: check-kernel
 check-kernel: $(KERNEL_TESTS) $(DELAYCAT) $(CLOCK_STEPS)

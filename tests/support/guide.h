@@ -24,11 +24,16 @@ void on_idle(const struct delayq_item *item, void *queue);
 
 int retry(delayq *queue, const struct delayq_item *item, int64_t delay);
 int64_t backoff(int attempt, uint64_t noise);
-int offer_timeout(delayq *queue, int64_t client_milliseconds, void *request, delayq_id *id);
 int submit(delayq *queue, void *job);
 
-void shut_down(delayq *queue, const pthread_t *takers, int count, bool at_once,
-               delayq_item_fn *release);
+void run_worker(delayq *queue, struct delayq_token *stop);
+void stop_for_deploy(delayq *queue, struct delayq_token *stop, const pthread_t *workers, int count);
+void stop_when_drained(delayq *queue, const pthread_t *workers, int count);
+void stop_saving_first(delayq *queue, const pthread_t *workers, int count);
+/* That page leaves these to its reader. */
+bool run_job(void *job);
+void free_job(void *job);
+void save_job(const struct delayq_item *item, void *arg);
 
 void log_lateness(delayq *queue, FILE *log);
 int create_loop_queue(delayq **queue);
