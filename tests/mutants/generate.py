@@ -29,7 +29,10 @@ BINARY_SWAPS = {
     "+": "-", "-": "+", "*": "/", "/": "*", "%": "/", "&": "|", "|": "&", "<<": ">>", ">>": "<<",
 }
 SYSTEM_FLAG = re.compile(r"(TFD|EFD|EPOLL|F|FD|O|MAP|MREMAP|IORING|IOSQE)_\w+|E?POLL[A-Z]+")
-LOCKING = re.compile(r"\b(dq_enter|dq_leave|delayq_lock|delayq_unlock)\(\w+\)")
+ENTER = re.compile(r"\bdq_enter\((\w+), \w+\)")
+LEAVE = re.compile(r"\bdq_leave\(\w+\)")
+# All of dq_enter but the lock, so that no test of a bad argument or of fork kills the mutant.
+ENTER_UNLOCKED = r"(!\1 ? -EINVAL : dq_is_usable(\1) ? 0 : dq_adopt(\1))"
 NUMBER = re.compile(r"(0x[\da-f]+|\d+)[ul]*", re.IGNORECASE)
 # What follows the first word of a statement that is a call or an assignment, not a declaration.
 AFTER_SUBJECT = re.compile(r"[(.\[;]|->|\+\+|--|(<<|>>|[-+*/%&|^])?=")
@@ -161,8 +164,9 @@ class Source:
 
     def without_lock(self, owner: str, body: range) -> Iterator[Mutant]:
         start, end = self.tokens[body.start].start(), self.tokens[body.stop - 1].end()
-        new, count = LOCKING.subn("", self.text[start:end])
-        if count > 1:
+        new, enters = ENTER.subn(ENTER_UNLOCKED, self.text[start:end])
+        new, leaves = LEAVE.subn("0", new)
+        if enters and leaves:
             yield Mutant(f"{self.path.name} {owner}: «its locking→»", self.path,
                          self.text.count("\n", 0, start) + 1, start, end, new)
 
