@@ -65,6 +65,8 @@ static const char *audit_tree(const struct store *store)
 {
     const struct heap *heap = &store->arrays.heap;
     size_t count = store->arrays.opened / GROUP_SIZE;
+    if (heap->height > 0 && count <= (size_t)1 << (heap->height - 1))
+        return "the tree is taller than it need be";
     for (uint32_t level = 0; level < heap->height && heap->dirty_count == 0; level++) {
         const struct node *children = dq_heap_level(heap, level)->base;
         const struct node *parents =

@@ -37,6 +37,15 @@ TEST(each_held_item_has_its_time_of_delivery)
     assert_equal(dq_store_next_held(&store, 1), NO_SLOT);
 }
 
+TEST(a_store_that_cannot_hold_has_no_held_item)
+{
+    struct store plain = dq_store(CAPACITY_LIMIT, 0, false);
+    assert_ok(dq_store_find_free_slot(&plain));
+    dq_store_add(&plain, 0, NULL, NULL);
+    assert_equal(dq_store_earliest_delivery(&plain), DELAYQ_NEVER);
+    dq_store_release(&plain);
+}
+
 TEST(a_cleared_item_is_held_and_is_not_taken_for_its_neighbours)
 {
     start(8);

@@ -21,7 +21,7 @@ TEST_TWICE(an_item_takes_at_most_35_bytes_or_44_if_it_can_be_held, plain, holdin
         offer_at(0, 1);
     while (variant == 2 && poll_one() == 1)
         continue;
-    assert_in_range(stats().bytes, MANY * sizeof(struct delayq_item),
+    assert_in_range(stats().bytes, MANY * (variant == 2 ? 42 : 34),
                     MANY * (variant == 2 ? 44 : 35));
 }
 

@@ -271,7 +271,7 @@ TEST_TWICE(bursts_that_are_far_apart_all_go_back, whole, with_deliveries_meanwhi
         host.second += 60;
         for (int part = 0; part < 20; part++) {
             for (int j = 0; j < BURST / 20; j++)
-                offer_at(j < 2000 ? 0 : i + 1, 1);
+                offer_at(j >= BURST / 20 - 2000 ? 0 : i + 1, 1);
             if (variant == 2)
                 drain();
         }

@@ -103,7 +103,7 @@ TEST(runs_that_differ_only_in_time_or_address_get_different_seeds)
     same_thread = 1;
     uint32_t first = seed_in_a_child(queue);
     uint32_t again = seed_in_a_child(queue);
-    uint32_t elsewhere = seed_in_a_child(&first);
+    uint32_t elsewhere = seed_in_a_child((void *)((uintptr_t)queue ^ ~(UINTPTR_MAX >> 1)));
     wall_clock = (struct timespec){.tv_nsec = 1};
     uint32_t a_moment_later = seed_in_a_child(queue);
     wall_clock = (struct timespec){.tv_sec = 1};
