@@ -19,12 +19,12 @@ struct moment {
 
 /* One call of delayq_dispatch, or one turn. */
 struct dispatch {
-    struct dispatcher dispatcher; /* First, so that the queue's list leads here. */
+    struct dispatcher dispatcher;
     delayq *queue;
     struct turn turn;    /* Without watches, for delayq_dispatch. */
     struct moment woke;  /* When its thread's wait had ended. */
     struct moment start; /* When it turned to items. In a turn, the watches come between. */
-    int most;            /* Items. It is 0 while the watches run. */
+    int most;            /* Items. */
     int least;           /* With this many passed, it stops at `end_time`. */
     int64_t end_time;
 };
@@ -52,21 +52,24 @@ static struct moment this_moment(delayq *queue)
 }
 
 /*
- * An item that was set, or fell due, after the start is left for the next dispatch, so that this
- * one ends. So is one that fell due while the watches ran, unless they set it: what it times out
- * may have arrived meanwhile, on a descriptor that the loop has not looked at since.
+ * A dispatch must end, so it leaves what was set, or fell due, after its start. A turn also leaves
+ * what fell due by itself while the watches ran: the reply that it times out may have arrived
+ * meanwhile, on a descriptor that the loop has not looked at since.
  */
-static bool may_pass(const delayq *queue, const struct dispatch *dispatch, struct head head)
+static bool may_pass(const struct store *store, const struct dispatch *dispatch, struct head head)
 {
-    const struct store *store = &queue->store;
-    if (head.deadline > dispatch->start.time ||
-        !dq_store_was_set_before(store, head.slot, dispatch->start.sequence))
+    if (!dq_store_was_set_before(store, head.slot, dispatch->start.sequence))
         return false;
-    return !RARELY(head.deadline > dispatch->woke.time) ||
-           !dq_store_was_set_before(store, head.slot, dispatch->woke.sequence);
+    if (head.deadline <= dq_min(dispatch->woke.time, dispatch->start.time))
+        return true;
+    bool set_by_a_watch = !dq_store_was_set_before(store, head.slot, dispatch->woke.sequence);
+    return set_by_a_watch && head.deadline <= dispatch->start.time;
 }
 
-/* After a callback, which may have forked, locked the queue, or destroyed it or the loop. */
+/*
+ * Enters again after a callback, and returns whether more may run. It may have locked the queue or
+ * destroyed the loop. If it forked, or destroyed the queue, there is no entering at all.
+ */
 ALWAYS_INLINE bool enter_to_go_on(delayq *queue, const struct turn *turn)
 {
     if (RARELY(!dq_needs_no_entry(queue)) && dq_enter(queue, CONSUMER) < 0)
@@ -78,10 +81,11 @@ ALWAYS_INLINE bool enter_to_go_on(delayq *queue, const struct turn *turn)
 static NOINLINE int pass_due_items(delayq *queue, struct dispatch *dispatch)
 {
     int64_t now = dispatch->start.time;
+    dispatch->dispatcher.passes_items = true;
     for (int count = 0;;) {
         struct head head = dq_store_find_head(&queue->store);
         /* `now` can be before the start, if the wall clock has been set back. */
-        if (RARELY(head.deadline > now || !may_pass(queue, dispatch, head)))
+        if (RARELY(head.deadline > now || !may_pass(&queue->store, dispatch, head)))
             return count == 0 && dq_is_finished(queue, head.deadline) ? -ESHUTDOWN : count;
         struct delayq_item item;
         dq_deliver(queue, head.slot, now, &item);
@@ -102,7 +106,7 @@ static NOINLINE int pass_due_items(delayq *queue, struct dispatch *dispatch)
  * Watches come first, so that a reply can remove its timeout. To keep up with them, items then get
  * as much time as they took, and one place for each watch and for each deadline set meanwhile.
  */
-static int run_turn(delayq *queue, struct dispatch *dispatch)
+static int run_watches_and_items(delayq *queue, struct dispatch *dispatch)
 {
     if (queue->closed && dq_is_finished(queue, dq_store_find_head(&queue->store).deadline))
         return -ESHUTDOWN;
@@ -156,8 +160,8 @@ static int dispatch_and_leave(struct dispatch *dispatch)
     dispatch->woke = dispatch->start = this_moment(queue);
     int count;
     pthread_cleanup_push(end_cancelled_dispatch, dispatch);
-    count =
-        dispatch->turn.run_watches ? run_turn(queue, dispatch) : pass_due_items(queue, dispatch);
+    count = dispatch->turn.run_watches ? run_watches_and_items(queue, dispatch)
+                                       : pass_due_items(queue, dispatch);
     pthread_cleanup_pop(0);
     return end_dispatch(dispatch, count);
 }
@@ -167,7 +171,7 @@ static bool is_in_item_callback(const delayq *queue)
     const struct dispatcher *innermost = queue->dispatchers;
     while (innermost && !pthread_equal(innermost->thread, pthread_self()))
         innermost = innermost->next;
-    return innermost && ((const struct dispatch *)innermost)->most > 0;
+    return innermost && innermost->passes_items;
 }
 
 int delayq_dispatch(delayq *queue, size_t max, delayq_item_fn *on_due, void *arg)

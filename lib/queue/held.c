@@ -68,7 +68,7 @@ static int cancel(delayq *queue, delayq_id id, struct delayq_item *item, struct 
     }
     bool endless = wait->timeout_end == DELAYQ_NEVER;
     while (dq_store_state(store, id) > DELAYQ_PENDING) {
-        int refusal = dq_is_interrupted(wait) ? -EINTR : dq_refuse_wait(queue, wait);
+        int refusal = dq_is_interrupted(wait) ? -EINTR : dq_why_not_wait(queue, wait);
         if (refusal == -EDEADLK || (refusal == 0 && endless && waits_for_caller(queue, id)))
             return -EDEADLK;
         dq_store_change_hold(store, dq_slot_of(id), DELAYQ_HELD_CANCELLED, DELAYQ_NEVER);
@@ -76,6 +76,7 @@ static int cancel(delayq *queue, delayq_id id, struct delayq_item *item, struct 
         if (refusal < 0)
             return -EINPROGRESS;
         struct delayq_item held = dq_store_held_item(store, dq_slot_of(id));
+        /* A token can end this wait, and so free the handlers that wait for this one. */
         set_awaiting(queue, endless && !wait->token ? id : 0);
         bool has_item = dq_wait_for_done(queue, wait, id);
         set_awaiting(queue, 0);

@@ -90,7 +90,7 @@ static int put(delayq *queue, int64_t deadline, void *data, delayq_id *id, struc
         if (dq_ask_for_room(queue, wait) || queue->closed || queue->visiting)
             return offer(queue, deadline, data, id);
         queue->full += first_try;
-        int error = dq_refuse_wait(queue, wait);
+        int error = dq_why_not_wait(queue, wait);
         if (error < 0)
             return error;
         dq_wait_for_room(queue, wait);

@@ -13,7 +13,7 @@
 #include "timer.h"
 #include "turn.h"
 
-/* Blocked threads, in trees. Only wait.c touches these. */
+/* Blocked threads, in trees that wait.c keeps. */
 struct waiters {
     /*
      * By alarm: the time, on the queue's clock, at which a taker will look at the queue by itself.
@@ -26,7 +26,8 @@ struct waiters {
     struct tree_node *cancellers; /* By id. The item of each is held. */
     struct tree_node *by_token;   /* Those of all three kinds that have a token. */
     struct sleeper *unsignalled;  /* Woken by the lock's holder, who signals them as it leaves. */
-    int64_t deputy_time;          /* The alarm that a deputy should have had at the last settle. */
+    /* A taker is woken to be the deputy only for an alarm before this, or with a new leader. */
+    int64_t deputy_wanted_before;
     int64_t arrivals;
     uint32_t promised_room; /* Puts that have been woken for room, and are not yet back. */
     uint32_t taker_count;
@@ -39,6 +40,7 @@ struct dispatcher {
     struct dispatcher *next;
     pthread_t thread;
     delayq_id handling; /* The item that its callback was given, until delayq_done. */
+    bool passes_items;  /* It is not, or no longer, running a loop's watches. */
     delayq_id
         awaiting; /* The item that its callback waits for, if only delayq_done can end that. */
 };
@@ -67,8 +69,8 @@ struct delayq {
      * Most changes break no invariant, and comparing a deadline with these two is cheaper than
      * finding the head. Each settle sets them.
      */
-    int64_t new_matters_before; /* A timer or a taker would sleep through an earlier deadline. */
-    int64_t old_matters_until;  /* Something depends on such items staying where they are. */
+    int64_t new_matters_before; /* Setting a deadline before this needs a settle. */
+    int64_t old_matters_until;  /* Removing or moving a deadline up to this needs a settle. */
     struct lock lock;
     struct store store;
     struct clock clock;

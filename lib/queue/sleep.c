@@ -65,34 +65,37 @@ static int open_timer(clockid_t clock, int64_t time)
  * its wait as late as the thread's timer slack allows. So it is aimed that much early, and a
  * timerfd takes its place where that is not enough.
  */
-static void plan(struct sleep *sleep)
+static enum sleep_kind plan(struct sleep *sleep)
 {
-    struct sleeper *sleeper = sleep->sleeper;
+    const struct sleeper *sleeper = sleep->sleeper;
     bool has_alarm = sleeper->alarm != DELAYQ_NEVER;
     bool can_jump = sleeper->clock != CLOCK_MONOTONIC;
     if (!has_alarm && sleeper->timeout_end == DELAYQ_NEVER)
-        return;
+        return ON_CONDITION;
     int64_t wake = has_alarm ? dq_sum(sleeper->alarm, -sleeper->spin) : DELAYQ_NEVER;
     int64_t left = time_left(sleeper->clock, wake);
-    sleeper->spun = left <= 0;
-    if (sleeper->spun)
-        return;
+    if (left <= 0)
+        return BY_SPINNING;
     int64_t slack = dq_max(prctl(PR_GET_TIMERSLACK, 0L, 0L, 0L, 0L), 0);
     if (has_alarm && (can_jump || (slack > DEFAULT_TIMER_SLACK && left <= slack)))
         sleep->timer.fd = open_timer(sleeper->clock, wake);
+    enum sleep_kind kind = sleep->timer.fd < 0 ? ON_CONDITION : ON_TIMERFD;
     int64_t now = dq_now(CLOCK_MONOTONIC);
     int64_t end = sleeper->timeout_end;
-    if (has_alarm && sleep->timer.fd < 0)
+    if (has_alarm && kind == ON_CONDITION)
         end = dq_min(end, can_jump ? now + dq_min(left, JUMP_CHECK) : wake);
     if (end == DELAYQ_NEVER)
-        return;
-    end = dq_min(end - now > slack ? end - slack : end, END_OF_32_BIT_TIME);
-    sleep->time = dq_timespec(sleep->timer.fd < 0 ? end : end - now);
+        return kind;
+    if (end - now > slack)
+        end -= slack;
+    end = dq_min(end, END_OF_32_BIT_TIME);
+    sleep->time = dq_timespec(kind == ON_CONDITION ? end : end - now);
     sleep->limit = &sleep->time;
+    return kind;
 }
 
 /* Returns whether there has been no signal yet. Any that comes will fire the timerfd. */
-static bool ask_for_signal_by(struct sleeper *sleeper, int timer_fd)
+static bool route_signal_to_timerfd(struct sleeper *sleeper, int timer_fd)
 {
     pthread_mutex_lock(&sleeper->mutex);
     sleeper->timer_fd = timer_fd;
@@ -104,7 +107,7 @@ static bool ask_for_signal_by(struct sleeper *sleeper, int timer_fd)
 static void end_sleep(const struct sleep *sleep)
 {
     struct sleeper *sleeper = sleep->sleeper;
-    if (sleeper->spun || sleep->timer.fd >= 0) /* Else the wait has left it locked. */
+    if (sleeper->kind != ON_CONDITION) /* That wait leaves it locked. */
         pthread_mutex_lock(&sleeper->mutex);
     bool has_waker = atomic_exchange(&sleeper->ended, true);
     int cancel_state;
@@ -133,15 +136,15 @@ void dq_sleep(struct sleeper *sleeper, void (*on_cancel)(void *), void *arg)
 {
     struct sleep sleep = {
         .sleeper = sleeper, .on_cancel = on_cancel, .arg = arg, .timer = {-1, POLLIN, 0}};
-    plan(&sleep);
+    sleeper->kind = plan(&sleep);
     pthread_cleanup_push(end_cancelled_sleep, &sleep);
-    if (sleeper->spun) {
+    if (sleeper->kind == BY_SPINNING) {
         while (should_spin(sleeper)) {
             pthread_testcancel();
             dq_relax();
         }
-    } else if (sleep.timer.fd >= 0) {
-        if (ask_for_signal_by(sleeper, sleep.timer.fd))
+    } else if (sleeper->kind == ON_TIMERFD) {
+        if (route_signal_to_timerfd(sleeper, sleep.timer.fd))
             ppoll(&sleep.timer, 1, sleep.limit, NULL);
     } else {
         pthread_mutex_lock(&sleeper->mutex);

@@ -4,6 +4,12 @@
 
 #include "lock.h"
 
+enum sleep_kind {
+    ON_CONDITION,
+    ON_TIMERFD,
+    BY_SPINNING,
+};
+
 /* It lives on the sleeping thread's stack, and starts as zero but for the first four fields. */
 struct sleeper {
     clockid_t clock;
@@ -11,8 +17,8 @@ struct sleeper {
     int64_t spin;        /* How much of the time before the alarm to spend running. */
     int64_t timeout_end; /* On CLOCK_MONOTONIC, or DELAYQ_NEVER. */
 
-    bool spun;         /* Once it is over: whether it ran all the time, */
-    int64_t overslept; /* and how long after its alarm or its timeout it resumed. */
+    enum sleep_kind kind; /* dq_sleep chooses it. */
+    int64_t overslept;    /* How long after its alarm or its timeout it resumed. */
 
     /*
      * Set by whoever ends the sleep first: the sleeper or a waker. If it was a waker, the sleeper

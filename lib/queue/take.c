@@ -28,10 +28,12 @@ static int take_due(delayq *queue, struct delayq_item *items, size_t max)
 
 static int take(delayq *queue, struct delayq_item *items, size_t max, struct wait *wait)
 {
-    while (!dq_is_interrupted(wait)) {
+    for (bool slept = false; !dq_is_interrupted(wait); slept = true) {
         int result = take_due(queue, items, max);
+        if (result > 0 && slept)
+            dq_expect_taker_back(queue);
         if (result == 0)
-            result = dq_refuse_wait(queue, wait);
+            result = dq_why_not_wait(queue, wait);
         if (result != 0)
             return result;
         dq_wait_for_item(queue, wait);

@@ -79,12 +79,12 @@ static int64_t alarm_for(const delayq *queue, int64_t deadline)
  * A deputy does not wake with the leader, which may take both items, or spin beside it. But it is
  * needed at once for an item that is due already: so in a burst, each taker wakes two more.
  */
-static int64_t deputy_time(delayq *queue, int64_t leader_time)
+static int64_t deputy_alarm(delayq *queue, int64_t leader_alarm)
 {
     int64_t next = alarm_for(queue, dq_store_find_second(&queue->store));
     if (next <= queue->clock.last_reading)
         return AT_ONCE;
-    int64_t too_close = dq_sum(leader_time, queue->spin);
+    int64_t too_close = dq_sum(leader_alarm, queue->spin);
     return next > too_close ? next : dq_sum(too_close, DEPUTY_DELAY);
 }
 
@@ -96,7 +96,7 @@ static int64_t choose_alarm(delayq *queue)
     if (!takers || alarm_of(first_in(takers)) > time)
         return time;
     const struct waiter *deputy = second_in(takers);
-    time = deputy_time(queue, time);
+    time = deputy_alarm(queue, time);
     return !deputy || alarm_of(deputy) > time ? time : DELAYQ_NEVER;
 }
 
@@ -116,21 +116,15 @@ static void dismiss_overdue_takers(delayq *queue, int64_t now)
         dismiss(taker);
 }
 
-/*
- * Makes sure of a leader. It fills the deputy's place too, unless that is merely left vacant by a
- * leader that took an item: that thread will be back for it, with no wake-up. Returns the time
- * before which a new deadline calls for this again.
- */
-static int64_t fill_roles(delayq *queue, int64_t leader_time)
+/* Returns the time before which a new deadline calls for this again: AT_ONCE if none does. */
+static int64_t fill_roles(delayq *queue, int64_t leader_alarm)
 {
     struct waiters *waiters = &queue->waiters;
-    int64_t last_deputy_time = waiters->deputy_time;
-    waiters->deputy_time = AT_ONCE;
     if (!waiters->takers)
         return AT_ONCE;
     struct waiter *leader = first_in(waiters->takers);
     struct waiter *deputy = second_in(waiters->takers);
-    bool needs_leader = alarm_of(leader) > leader_time;
+    bool needs_leader = alarm_of(leader) > leader_alarm;
     if (!deputy) {
         if (needs_leader)
             promote(leader);
@@ -140,11 +134,12 @@ static int64_t fill_roles(delayq *queue, int64_t leader_time)
         promote(deputy); /* Not the old leader, whose alarm may suit a deputy. */
         deputy = leader;
     }
-    waiters->deputy_time = deputy_time(queue, leader_time);
-    if (alarm_of(deputy) > waiters->deputy_time &&
-        (needs_leader || waiters->deputy_time < last_deputy_time))
+    int64_t alarm = deputy_alarm(queue, leader_alarm);
+    bool vacancy_is_new = needs_leader || alarm < waiters->deputy_wanted_before;
+    if (alarm_of(deputy) > alarm && vacancy_is_new)
         promote(deputy);
-    return dq_min(alarm_of(deputy), waiters->deputy_time);
+    waiters->deputy_wanted_before = alarm;
+    return dq_min(alarm_of(deputy), alarm);
 }
 
 /* Settling */
@@ -169,7 +164,7 @@ static int settle(delayq *queue)
     int64_t head = dq_store_find_head(&queue->store).deadline;
     bool finished = dq_is_finished(queue, head);
     int64_t alarm = finished ? AT_ONCE : alarm_for(queue, head);
-    if (finished)
+    if (finished) /* Then every taker is overdue. */
         dismiss_overdue_takers(queue, DELAYQ_NEVER);
     queue->new_matters_before = fill_roles(queue, alarm);
     wake_putters(queue);
@@ -214,7 +209,7 @@ static void enter_again(struct waiter *waiter, bool is_taker)
     dq_lock_acquire(&queue->lock, is_taker ? CONSUMER : PRODUCER);
     if (waiter->line)
         leave_line(waiter);
-    queue->waiters.wakeups += !waiter->sleeper.spun;
+    queue->waiters.wakeups += waiter->sleeper.kind != BY_SPINNING;
     dq_note_change(queue);
 }
 
@@ -224,6 +219,7 @@ static void return_as_taker(struct waiter *taker)
     enter_again(taker, true);
     queue->waiters.taker_count--;
     queue->waiters.overslept += (uint64_t)taker->sleeper.overslept;
+    queue->waiters.deputy_wanted_before = DELAYQ_NEVER; /* It may have been the deputy. */
     dismiss_overdue_takers(queue, dq_clock_read(&queue->clock));
 }
 
@@ -252,7 +248,7 @@ static void leave_and_sleep(struct waiter *waiter, struct wait *wait, void (*on_
     struct waiters *waiters = &queue->waiters;
     if (wait->arrival == 0)
         wait->arrival = ++waiters->arrivals;
-    /* Of the followers, the last to come has the warmest cache. */
+    /* Of the followers, the last to come has the warmest cache, so it sorts first. */
     waiter->place.order = waiter->line == &waiters->takers ? -wait->arrival : wait->arrival;
     dq_tree_add(waiter->line, &waiter->place);
     waiter->by_token = (struct tree_node){.key = (intptr_t)wait->token, .order = wait->arrival};
@@ -264,7 +260,7 @@ static void leave_and_sleep(struct waiter *waiter, struct wait *wait, void (*on_
     dq_sleep(&waiter->sleeper, on_cancel, waiter);
 }
 
-int dq_refuse_wait(const delayq *queue, const struct wait *wait)
+int dq_why_not_wait(const delayq *queue, const struct wait *wait)
 {
     if (dq_has_timed_out(wait->timeout_end))
         return -ETIMEDOUT;

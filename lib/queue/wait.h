@@ -25,7 +25,7 @@ static inline void dq_test_cancel(const delayq *queue)
 }
 
 /* Why a call that has to wait may not: -ETIMEDOUT or -EDEADLK. Else 0. */
-int dq_refuse_wait(const delayq *queue, const struct wait *wait);
+int dq_why_not_wait(const delayq *queue, const struct wait *wait);
 
 /*
  * Each of these three leaves the queue, sleeps, and enters again, perhaps for no reason. A thread
@@ -35,6 +35,13 @@ void dq_wait_for_item(delayq *queue, struct wait *wait);
 void dq_wait_for_room(delayq *queue, struct wait *wait);
 /* Returns whether dq_wake_cancellers gave the item to this thread. */
 bool dq_wait_for_done(delayq *queue, struct wait *wait, delayq_id id);
+
+/* For a taker that slept and has got items. It will be back, so its role can stay vacant till then.
+ */
+static inline void dq_expect_taker_back(delayq *queue)
+{
+    queue->waiters.deputy_wanted_before = AT_ONCE;
+}
 
 /* Returns whether a put can have room without overtaking another. */
 bool dq_ask_for_room(delayq *queue, const struct wait *put);

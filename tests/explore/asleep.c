@@ -51,7 +51,7 @@ static void check_sleeper(const struct call *call)
 static void check_takeover(int64_t wake, int64_t first_to_wake)
 {
     int64_t second = wake_for(first_entry(first_entry(NULL))->deadline);
-    if (ledger.freezes == 1 && ledger.takes_ended == 0 && ledger.last_moved == 0 &&
+    if (ledger.freezes == 1 && ledger.takes_served == 0 && ledger.last_moved == 0 &&
         second != DELAYQ_NEVER)
         REQUIRE(first_to_wake <= later(second, wake + ledger.options.spin + GRACE),
                 "no taker will step in for a frozen one");

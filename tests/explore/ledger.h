@@ -67,7 +67,7 @@ extern struct ledger {
     int64_t last_thaw; /* It may be still to come. */
     uint64_t deliveries;
     int freezes;
-    int takes_ended;
+    int takes_served;
     int arrivals;
     int sequence;
     int thread_count;

@@ -115,7 +115,6 @@ static void carry_out(int thread, struct step step)
     case CANCEL_THREAD:
         thread_cancel(step.subject);
         ledger.calls[step.subject].is_doomed = true;
-        ledger.takes_ended++;
         break;
     case FREEZE:
         thread_freeze(step.subject, span_of(step));

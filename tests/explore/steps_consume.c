@@ -31,7 +31,7 @@ void take(int thread, struct step step)
     begin_call(thread, TAKING, span_of(step), step.action == TAKE_TOKEN);
     int result = delayq_take_many(ledger.queue, items, (size_t)step.subject, span_of(step),
                                   token_of(thread));
-    ledger.takes_ended++;
+    ledger.takes_served += result > 0;
     REQUIRE((result == -EINTR) == is_interrupted(&ledger.calls[thread]), "a token was misread");
     REQUIRE(result > 0 || result == -EINTR || result == -ESHUTDOWN || result == -ETIMEDOUT,
             "a take failed");

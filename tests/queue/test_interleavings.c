@@ -134,6 +134,15 @@ SCENARIO(a_frozen_taker_does_not_keep_the_close_from_the_rest, DEFAULT,
 SCENARIO(a_second_item_brings_a_deputy_to_a_leader_that_freezes_at_any_point, DEFAULT | REALTIME,
          .threads = {{WAIT}, {WAIT}, {WAIT}, {{OFFER, 0, 2}, {FREEZE, 2, 50}, {OFFER, 1, 9}}})
 
+SCENARIO(a_deputy_that_times_out_hands_over, DEFAULT, .before = {{OFFER, 0, 6}, {OFFER, 1, 9}},
+         .threads = {{WAIT}, {NAP(1), {TAKE, 1, 2}}, {NAP(2), WAIT}, {NAP(4), {FREEZE, 0, 50}}})
+
+SCENARIO(a_deputy_that_is_cancelled_hands_over, DEFAULT, .before = {{OFFER, 0, 6}, {OFFER, 1, 9}},
+         .threads = {{WAIT},
+                     {NAP(1), WAIT},
+                     {NAP(2), WAIT},
+                     {NAP(3), {CANCEL_THREAD, 1, 0}, {FREEZE, 0, 50}}})
+
 SCENARIO(a_wall_clock_that_is_set_forward_wakes_the_leader_and_the_deputy, REALTIME,
          .before = {{OFFER, 0, 2000}, {OFFER, 1, 3000}},
          .threads = {{WAIT}, {{TAKE, 1, 4000}}, {NAP(10), {MOVE_CLOCK, 0, 2500}}})
