@@ -48,6 +48,15 @@ $(filter $(BUILD)/tests/queue/test_interleavings% %/test_interleavings_shutdown,
 	$(call objects,$(wildcard tests/explore/*.c) tests/support/virtual.c)
 endif
 
+# The name and number of each system call that the target has.
+$(BUILD)/system_calls.c: $(BUILD)/config
+	@{ echo '#include "support/system_calls.h"' && echo 'const struct system_call system_calls[] = {' && \
+		$(COMPILE) -E -dM -x c tests/support/system_calls.h | \
+		sed -nE 's/^.define __NR_([a-z0-9_]+) .*/{"\1", __NR_\1},/p' && echo '{0}};'; } >$@
+$(BUILD)/system_calls.o: $(BUILD)/system_calls.c tests/support/system_calls.h
+	$(call say,CC)$(COMPILE) -iquote tests -c $< -o $@
+$(BUILD)/tests/loop/test_system_calls: $(BUILD)/system_calls.o
+
 # In the stress test, each exported function is a macro that notes the call: see stress/exports.c.
 STRESS := $(call objects,$(wildcard tests/stress/*.c))
 $(BUILD)/noted_calls.h: lib/package/delayq.map $(BUILD)/config
