@@ -35,6 +35,19 @@ def make(folder: Path, *arguments: str) -> "subprocess.CompletedProcess[str]":
                           capture_output=True, text=True)
 
 
+def ends_within(child: "subprocess.Popen[bytes]", seconds: float) -> bool:
+    """Time spent waiting for a processor does not count, or a busy machine would kill mutants."""
+    start = time.monotonic()
+    while True:
+        try:
+            child.wait(0.5)
+            return True
+        except subprocess.TimeoutExpired:
+            waited = int(Path(f"/proc/{child.pid}/schedstat").read_text().split()[1]) / 1e9
+            if time.monotonic() - start - waited > seconds:
+                return False
+
+
 def run(folder: Path, program: str, seconds: float) -> tuple[Optional[str], str]:
     """Returns the test that failed or hung, if one did, and the program's output."""
     log = folder / "log"
@@ -42,9 +55,9 @@ def run(folder: Path, program: str, seconds: float) -> tuple[Optional[str], str]
         child = subprocess.Popen([*LIMITS, program], cwd=folder, env=ENVIRONMENT, stdout=output,
                                  stderr=output, process_group=0)
     try:
-        failure = "fails" if child.wait(seconds) else None
-    except subprocess.TimeoutExpired:
-        failure = "hangs"
+        failure = "hangs" if not ends_within(child, seconds) else None
+        if child.returncode:
+            failure = "fails"
     finally:
         try:
             os.killpg(child.pid, signal.SIGKILL)  # With any children that a test forked.
