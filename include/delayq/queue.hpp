@@ -256,7 +256,7 @@ template <class T, bool Hold> class queue
     /*
      * As delayq_dispatch: passes up to `max` deliveries to `on_due` as rvalues, and returns how
      * many. An exception ends the call and reaches the caller; the items after it stay queued.
-     * pthread_cancel is put off until the call returns.
+     * pthread_cancel is put off until the call returns, and `on_due` must not call pthread_exit.
      */
     template <class Function> size_t dispatch(Function &&on_due, size_t max = 1024)
     {

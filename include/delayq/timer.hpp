@@ -53,7 +53,7 @@ class timers
         return detail::check(delayq_fd(core_->queue), "delayq_fd");
     }
 
-    /* Runs up to `max` functions that are due, as delayq_dispatch does, and returns how many. */
+    /* Runs up to `max` functions that are due, and returns how many. As queue::dispatch. */
     size_t dispatch(size_t max = 1024);
 
     /* Refuses new deadlines. Pending timers still run, once each, and then it is finished. */
@@ -137,7 +137,8 @@ class timer
      * True if it prevented a run that had not begun. On return the function is not running, will
      * not run, and has been destroyed. From the function itself it does not wait, so a function may
      * cancel, restart or destroy its own timer. Of two functions that cancel each other's timers,
-     * one does not wait, and the other goes on only when that one has ended.
+     * one does not wait, and the other goes on only when that one has ended. A destructor is the
+     * one that waits, unless both calls are destructors.
      */
     bool cancel() noexcept
     {

@@ -67,17 +67,14 @@ TEST(an_lvalue_is_copied)
 TEST(the_id_is_stored_before_a_worker_can_free_its_place)
 {
     dq::hold_queue<std::unique_ptr<dq::id>> queue;
-    std::thread worker([&] {
-        while (auto guard = queue.take())
-            REQUIRE(***guard == guard->id());
-    });
-    for (int i = 0; i < 1000; i++) {
-        auto frame = std::make_unique<dq::id>();
-        dq::id &place = *frame;
-        queue.offer(0s, std::move(frame), place);
-    }
-    queue.close();
-    worker.join();
+    auto frame = std::make_unique<dq::id>();
+    dq::id &place = *frame;
+    after_next_offer = [&] {
+        auto guard = queue.take();
+        REQUIRE(***guard == guard->id());
+    };
+    queue.offer(0s, std::move(frame), place);
+    REQUIRE(!after_next_offer);
 }
 
 static void await_full(delayq *queue, uint64_t count)

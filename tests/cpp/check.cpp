@@ -73,7 +73,7 @@ void linger()
     std::this_thread::sleep_for(20ms);
 }
 
-thread_local std::function<void()> before_next_lock, after_next_lock;
+thread_local std::function<void()> before_next_lock, after_next_lock, after_next_offer;
 
 extern "C" void __real_delayq_lock(delayq *queue);
 extern "C" void __wrap_delayq_lock(delayq *queue)
@@ -83,6 +83,15 @@ extern "C" void __wrap_delayq_lock(delayq *queue)
     __real_delayq_lock(queue);
     if (after_next_lock)
         std::exchange(after_next_lock, nullptr)();
+}
+
+extern "C" decltype(delayq_offer_at) __real_delayq_offer_at;
+extern "C" int __wrap_delayq_offer_at(delayq *queue, int64_t deadline, void *data, delayq_id *id)
+{
+    int result = __real_delayq_offer_at(queue, deadline, data, id);
+    if (after_next_offer)
+        std::exchange(after_next_offer, nullptr)();
+    return result;
 }
 
 std::atomic<int> probe::alive;

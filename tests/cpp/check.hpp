@@ -43,8 +43,8 @@ void await(const std::atomic<int> &counter, int least);
 /* Long enough for another thread to get ahead, if nothing makes it wait. */
 void linger();
 
-/* Each is called once, around this thread's next delayq_lock. */
-extern thread_local std::function<void()> before_next_lock, after_next_lock;
+/* Each is called once, around this thread's next delayq_lock or delayq_offer_at. */
+extern thread_local std::function<void()> before_next_lock, after_next_lock, after_next_offer;
 
 /* A move-only value whose destructor calls `last_words`. */
 inline auto on_destruction(std::function<void()> last_words)

@@ -39,7 +39,7 @@ $(BUILD)/cpp/tests.cpp: $(wildcard tests/cpp/*pp)
 	@mkdir -p $(@D) && printf '\043include "%s"\n' $(filter %.cpp,$^) >$@
 
 $(BUILD)/cpp/tests-%: $(BUILD)/cpp/tests.cpp $(CPP_NEEDS)
-	$(call say,CXX)$(call compile_cpp,$*) -Wl,--wrap=delayq_lock
+	$(call say,CXX)$(call compile_cpp,$*) -Wl,--wrap=delayq_lock,--wrap=delayq_offer_at
 
 $(BUILD)/demo/coroutine: demo/coroutine.cpp $(CPP_NEEDS)
 	$(call say,CXX)$(call compile_cpp,20)

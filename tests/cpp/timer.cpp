@@ -138,6 +138,19 @@ TEST(a_function_may_be_the_last_owner_of_its_timer)
     }
 }
 
+TEST(a_function_may_be_the_last_owner_of_both_its_timer_and_the_timers)
+{
+    struct client {
+        dq::timers timers;
+        dq::timer timer{timers};
+    };
+    auto owned = std::make_shared<client>();
+    std::weak_ptr<client> watched = owned;
+    dq::timer &timer = owned->timer;
+    timer.start(1h, [last = std::move(owned)] {});
+    REQUIRE(timer.cancel() && watched.expired());
+}
+
 TEST(the_destructor_of_a_function_may_use_timers)
 {
     dq::timers timers(manual());

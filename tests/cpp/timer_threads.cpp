@@ -85,18 +85,19 @@ TEST(a_waiting_cancel_wins_against_a_function_that_restarts_itself)
 {
     served timers(2);
     dq::timer timer(timers);
-    std::atomic<int> runs = 0;
-    std::function<void()> again = [&] {
-        runs++;
-        linger();
-        REQUIRE(timer.start(0s, again));
+    std::atomic<int> stage = 0;
+    timer.start(0s, [&] {
+        stage = 1;
+        await(stage, 2);
+        REQUIRE(timer.start(0s, [] { REQUIRE(false); }));
+    });
+    await(stage, 1);
+    /* The function goes on once the cancel waits, and the cancel is slow to wake. */
+    after_next_lock = [&] {
+        stage = 2;
+        before_next_lock = linger;
     };
-    timer.start(0s, again);
-    await(runs, 1);
-    REQUIRE(timer.cancel());
-    int before = runs;
-    linger();
-    REQUIRE(runs == before && !timer.cancel());
+    REQUIRE(timer.cancel() && !timer.cancel());
 }
 
 TEST(a_waiting_start_learns_that_the_function_destroyed_the_timer)
