@@ -5,6 +5,12 @@
 #include "support/loop.h"
 #include "support/system_calls.h"
 
+#if !__has_include(<linux/seccomp.h>)
+TEST(the_library_needs_only_the_listed_calls)
+{
+    skip_because("the kernel's headers are missing, as with musl-gcc");
+}
+#else
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -511,3 +517,4 @@ TEST_BACKENDS(a_century_is_slept_through_without_the_time64_calls)
     assert_true(rule_count > 1);
     assert_equal(run_filtered(wait_for_a_century, SECCOMP_RET_ALLOW), 0);
 }
+#endif
