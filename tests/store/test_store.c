@@ -144,7 +144,7 @@ TEST_TWICE(one_trim_gives_back_a_burst, under_its_last_item, around_scattered_it
     uint64_t limit = variant == 1 ? peak / 100 : peak / 8;
     delayq_trim(queue);
     uint64_t left = stats().bytes;
-    assert_in_range(resident_slot_bytes(), 1, left);
+    assert_in_range(resident_slot_bytes(), 1, BURST / stride * 4096);
     assert_in_range(left, 1, limit);
     delayq_trim(queue);
     assert_equal(stats().bytes, left);
@@ -200,6 +200,22 @@ TEST(new_items_take_the_lowest_slots_so_that_the_top_empties)
         assert_equal(dq_slot_of(offer_at(1, i)), i);
     delayq_trim(queue);
     assert_in_range(stats().bytes, 1, peak / 900);
+}
+
+TEST(a_slot_that_has_just_been_freed_is_used_again_at_once)
+{
+    for (int i = 0; i < 256; i++)
+        ids[i] = offer_at(1, i);
+    assert_ok(delayq_remove(queue, ids[5], NULL));
+    assert_ok(delayq_remove(queue, ids[100], NULL));
+    assert_equal(dq_slot_of(offer_at(1, 0)), 5);
+    assert_ok(delayq_remove(queue, ids[200], NULL));
+    assert_equal(dq_slot_of(offer_at(1, 0)), 200);
+}
+
+TEST(an_empty_store_has_no_second_deadline)
+{
+    assert_equal(dq_store_find_second(&queue->store), DELAYQ_NEVER);
 }
 
 static void count_visit(const struct delayq_item *item, void *count)
