@@ -50,6 +50,22 @@ TEST(it_may_be_descriptor_zero)
     close(input);
 }
 
+/* On the wall clock, a taker sleeps on a timerfd of its own. */
+TEST(so_may_that_of_a_taker)
+{
+    REMAKE(.clock = DELAYQ_CLOCK_REALTIME);
+    assert_ok(delayq_offer(queue, DELAYQ_SEC(1000), NULL, NULL));
+    int input = dup(STDIN_FILENO);
+    close(STDIN_FILENO);
+    int result = delayq_take_many(queue, &(struct delayq_item){0}, 1, DELAYQ_MS(5), NULL);
+    bool is_left_open = fcntl(0, F_GETFD) >= 0;
+    dup2(input, STDIN_FILENO);
+    close(input);
+    assert_equal(result, -ETIMEDOUT);
+    assert_false(is_left_open);
+    assert_in_range(stats().wakeups, 0, 2);
+}
+
 static void ignore_readiness(int fd, uint32_t events, void *arg)
 {
     (void)fd;

@@ -1,7 +1,9 @@
 /* delayq_dispatch: what it passes, where it stops, and how it leaves the descriptor. */
 #include "support/check.h"
 
+#include <delayq/loop.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -261,6 +263,26 @@ TEST_TWICE(it_is_refused_in_its_own_callback, thread_safe, single_thread)
     offer_at(0, 2);
     assert_equal(delayq_dispatch(queue, 9, dispatch_again, NULL), 2);
     assert_equal(dispatch(9, NULL), 0);
+}
+
+static void dispatch_from_a_watch(int fd, uint32_t events, void *result)
+{
+    (void)fd, (void)events;
+    *(int *)result = dispatch(9, NULL);
+}
+
+TEST(it_is_not_refused_in_a_loops_watch_callback)
+{
+    delayq_loop *loop;
+    int result = 0;
+    int fd = eventfd(1, EFD_CLOEXEC);
+    assert_ok(delayq_loop_create(&loop, queue, DELAYQ_BACKEND_AUTO, ignore_item, NULL));
+    assert_ok(delayq_loop_watch(loop, fd, POLLIN, dispatch_from_a_watch, &result));
+    offer_at(0, 1);
+    assert_equal(delayq_loop_step(loop, 0), 1);
+    assert_equal(result, 1);
+    delayq_loop_destroy(loop);
+    close(fd);
 }
 
 static void *dispatch_one(void *unused)

@@ -38,6 +38,24 @@ TEST(the_queue_survives_every_failure)
     fail_each_call_in_turn(grow_shrink_and_drain, 0, EPERM);
 }
 
+/* On the wall clock, a taker makes a timerfd for each sleep. */
+static void take_on_the_wall_clock(void)
+{
+    delayq *other;
+    struct delayq_item item;
+    INSIST(delayq_create(&other, &(struct delayq_options){.clock = DELAYQ_CLOCK_REALTIME}));
+    INSIST(delayq_offer(other, DELAYQ_SEC(1000), NULL, NULL));
+    assert_equal(delayq_take_many(other, &item, 1, DELAYQ_MS(5), NULL), -ETIMEDOUT);
+    INSIST(delayq_offer(other, DELAYQ_MS(5), NULL, NULL));
+    assert_ok(delayq_take(other, &item));
+    delayq_destroy(other);
+}
+
+TEST(a_take_on_the_wall_clock_survives_every_failure)
+{
+    fail_each_call_in_turn(take_on_the_wall_clock, 0, EPERM);
+}
+
 static int next_number;
 
 static void expect_next(const struct delayq_item *item, void *arg)

@@ -163,6 +163,35 @@ TEST(a_child_does_not_wait_for_a_thread_that_had_claimed_the_lock)
     assert_equal(join_blocked(&caller), 1);
 }
 
+static struct blocked *rival;
+
+/* The rival makes its call while this thread is in the middle of one. */
+int __real_pthread_mutex_trylock(pthread_mutex_t *mutex);
+int __wrap_pthread_mutex_trylock(pthread_mutex_t *mutex)
+{
+    int result = __real_pthread_mutex_trylock(mutex);
+    struct blocked *caller = rival;
+    if (caller) {
+        rival = NULL;
+        start_blocked(caller, ask_the_size);
+    }
+    return result;
+}
+
+static void make_two_first_calls_at_once(void)
+{
+    struct blocked caller = {0};
+    rival = &caller;
+    IN_CHILD(delayq_size(queue) == 1);
+    IN_CHILD(!rival && join_blocked(&caller) == 1);
+}
+
+TEST(two_threads_of_a_child_may_be_the_first_to_use_a_queue)
+{
+    offer_at(0, 1);
+    run_in_child(make_two_first_calls_at_once);
+}
+
 static sem_t go_on;
 
 static int stay_inside_the_lock(struct blocked *caller)

@@ -82,6 +82,33 @@ static void call_once(int thread)
 
 static int64_t time_taken;
 
+#define PUTTERS 40
+
+static void put_once(int thread)
+{
+    thread_sleep(DELAYQ_MS(thread));
+    delayq_put_at(queue, DELAYQ_NEVER, NULL, NULL, DELAYQ_NEVER, NULL);
+}
+
+static void wake_every_put_and_then_poll(void)
+{
+    for (int i = 0; i < PUTTERS; i++)
+        offer_after(DELAYQ_NEVER, 0);
+    thread_sleep(DELAYQ_SEC(1));
+    delayq_clear(queue, NULL, NULL);
+    thread_sleep(2 * busy_lock.wake_latency);
+    int64_t start = kernel.monotonic;
+    delayq_poll(queue, &(struct delayq_item){0}, 1);
+    time_taken = kernel.monotonic - start;
+}
+
+TEST(puts_that_wake_together_do_not_all_go_before_a_consumer)
+{
+    perform_with(wake_every_put_and_then_poll, put_once, PUTTERS,
+                 (struct delayq_options){.capacity = PUTTERS}, busy_lock);
+    assert_in_range(time_taken, 0, 3 * (busy_lock.wake_latency + busy_lock.call_time));
+}
+
 static void call_past_a_frozen_sleeper(void)
 {
     delayq_size(queue);
@@ -136,6 +163,32 @@ TEST(a_thread_blocks_at_once_on_a_lock_that_inherits_priority)
             (struct schedule){.trylock = TRYLOCK_FAILS_IF_HELD});
     assert_in_range(tally.failed_trylocks, 0, 1);
     assert_in_range(stats().lock_wait, DELAYQ_MS(1) - 1, DELAYQ_MS(1));
+}
+
+static void read_the_clock_and_time_it(int thread)
+{
+    thread_sleep(thread);
+    int64_t start = kernel.monotonic;
+    time_taken = delayq_now(queue) - start;
+}
+
+TEST(reading_a_system_clock_does_not_wait_for_the_lock)
+{
+    perform(hold_the_lock_for_a_while, read_the_clock_and_time_it, 1, 0, (struct schedule){0});
+    assert_equal(time_taken, 0);
+}
+
+static void make_and_destroy_a_queue(void)
+{
+    delayq *made = NULL;
+    REQUIRE(delayq_create(&made, NULL) == 0, "no queue could be made");
+    delayq_destroy(made);
+}
+
+/* The scheduler fails a thread that unlocks a mutex which is free, or destroys one that is held. */
+TEST(making_and_destroying_a_queue_misuses_no_mutex)
+{
+    perform(make_and_destroy_a_queue, NULL, 0, 0, (struct schedule){0});
 }
 
 static void offer_to_a_sleeper(void)

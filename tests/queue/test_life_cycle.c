@@ -172,6 +172,23 @@ TEST(close_reaches_takers_on_their_way_to_sleep)
     }
 }
 
+static void *destroy_with_a_cancellation_pending(void *unused)
+{
+    pthread_cancel(pthread_self());
+    delayq_destroy(queue);
+    queue = NULL;
+    pthread_testcancel();
+    return unused;
+}
+
+TEST(destroy_is_not_a_cancellation_point_and_leaves_cancellation_enabled)
+{
+    assert_true(delayq_fd(queue) >= 0);
+    pthread_t thread = start_thread(destroy_with_a_cancellation_pending, NULL);
+    assert_ptr_equal(join_thread(thread), PTHREAD_CANCELED);
+    assert_null(queue);
+}
+
 TEST(destroy_closes_the_descriptor)
 {
     int fd = delayq_fd(queue);

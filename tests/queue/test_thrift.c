@@ -100,6 +100,19 @@ TEST(a_batch_of_due_items_takes_one_reading)
     }
 }
 
+TEST(outside_a_backlog_lateness_is_counted_by_a_new_reading)
+{
+    int64_t now = START();
+    assert_equal(poll_one(), 0);
+    assert_equal(poll_one(), 0);
+    offer_at(now, 1);
+    virtual_move(DELAYQ_US(2));
+    assert_equal(poll_one(), 1);
+    uint64_t counts[DELAYQ_LATENESS_BUCKETS];
+    delayq_get_lateness(queue, counts);
+    assert_equal(counts[1], 1);
+}
+
 TEST(nothing_inside_the_lock_rearms)
 {
     int64_t now = START();
