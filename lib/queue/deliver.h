@@ -22,6 +22,7 @@ static inline void dq_count_lateness(struct deliveries *deliveries, int64_t dead
 ALWAYS_INLINE void dq_deliver(delayq *queue, uint32_t slot, int64_t now, struct delayq_item *item)
 {
     *item = dq_store_item(&queue->store, slot);
+    __builtin_prefetch(item->data); /* The consumer is about to use it. */
     dq_count_lateness(&queue->deliveries, item->deadline, now);
     dq_note_old_deadline(queue, item->deadline);
     dq_store_expect_run(&queue->store);
@@ -29,18 +30,6 @@ ALWAYS_INLINE void dq_deliver(delayq *queue, uint32_t slot, int64_t now, struct 
         dq_store_hold(&queue->store, slot, now);
     else
         dq_store_remove(&queue->store, slot);
-}
-
-/*
- * Ends a call that has answered the descriptor, and returns `count`. The watcher will now wait for
- * the next expiry, so it needs one, even for the same time, and should hear if there will be none.
- */
-static inline int dq_rearm_and_leave(delayq *queue, int count)
-{
-    dq_timer_acknowledge(&queue->timer, &queue->clock);
-    dq_note_change(queue);
-    int error = dq_leave(queue);
-    return count != 0 ? count : error;
 }
 
 #endif

@@ -11,6 +11,8 @@
 #define ITEMS_PER_WATCH 16
 #define TIME_PER_TURN DELAYQ_MS(2)
 
+#define MOST_CACHED_ITEMS 4096
+
 /* The sequence tells which items were set since. The time cannot, as callers may cache it. */
 struct moment {
     int64_t time;
@@ -29,21 +31,15 @@ struct dispatch {
     int64_t end_time;
 };
 
-static int open_descriptor(delayq *queue)
-{
-    int fd = dq_timer_open(&queue->timer, &queue->clock);
-    dq_note_change(queue);
-    int error = dq_leave(queue);
-    return error < 0 ? error : fd;
-}
-
 int delayq_fd(delayq *queue)
 {
     int error = dq_enter(queue, CONSUMER);
     if (error < 0)
         return error;
-    queue->exposed = true;
-    return open_descriptor(queue);
+    int fd = dq_timer_open(&queue->timer, &queue->clock);
+    dq_note_change(queue);
+    error = dq_leave(queue);
+    return error < 0 ? error : fd;
 }
 
 static struct moment this_moment(delayq *queue)
@@ -77,6 +73,13 @@ ALWAYS_INLINE bool enter_to_go_on(delayq *queue, const struct turn *turn)
     return !dq_in_batch(queue) && !*turn->over;
 }
 
+/* In a large queue the next item's data is most likely not in the cache, and can load meanwhile. */
+ALWAYS_INLINE void prefetch_next(struct store *store)
+{
+    if (dq_store_count(store) > MOST_CACHED_ITEMS)
+        __builtin_prefetch(dq_store_item(store, dq_store_find_head(store).slot).data);
+}
+
 /* Returns how many it passed, or -ESHUTDOWN. */
 static NOINLINE int pass_due_items(delayq *queue, struct dispatch *dispatch)
 {
@@ -90,6 +93,7 @@ static NOINLINE int pass_due_items(delayq *queue, struct dispatch *dispatch)
         struct delayq_item item;
         dq_deliver(queue, head.slot, now, &item);
         dispatch->dispatcher.handling = item.id;
+        prefetch_next(&queue->store);
         if (!dq_needs_no_entry(queue))
             dq_leave(queue);
         dispatch->turn.on_due(&item, dispatch->turn.arg);
@@ -136,7 +140,10 @@ static int end_dispatch(struct dispatch *dispatch, int count)
             link = &(*link)->next;
         if (*link) /* A child of fork starts with an empty list. */
             *link = dispatch->dispatcher.next;
-        count = dq_rearm_and_leave(queue, count);
+        dq_note_watcher_waits(queue);
+        dq_note_change(queue);
+        int error = dq_leave(queue);
+        count = count != 0 ? count : error;
     }
     dq_drop_reference(queue);
     return count;
@@ -201,12 +208,10 @@ int dq_run_turn(delayq *queue, const struct turn *turn)
 
 int dq_attach_loop(delayq *queue)
 {
-    int result = dq_enter(queue, CONSUMER);
-    if (result == 0)
-        result = open_descriptor(queue);
-    if (result >= 0)
+    int fd = delayq_fd(queue);
+    if (fd >= 0)
         atomic_fetch_add(&queue->references, 1);
-    return result;
+    return fd;
 }
 
 void dq_detach_loop(delayq *queue)

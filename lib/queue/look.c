@@ -10,11 +10,17 @@ int delayq_peek(delayq *queue, struct delayq_item *item)
     int error = item ? dq_enter(queue, PRODUCER) : -EINVAL;
     if (error < 0)
         return error;
-    uint32_t slot = dq_store_find_head(&queue->store).slot;
-    if (slot != NO_SLOT)
-        *item = dq_store_item(&queue->store, slot);
+    struct head head = dq_store_find_head(&queue->store);
+    if (head.slot != NO_SLOT)
+        *item = dq_store_item(&queue->store, head.slot);
+    /* A lazy timer may have fired for nothing, and this may be how the watcher finds that out. */
+    if (queue->timer.armed < head.deadline) {
+        int64_t now = dq_clock_read(&queue->clock);
+        if (queue->timer.armed <= now && now < head.deadline)
+            dq_note_watcher_waits(queue);
+    }
     dq_leave(queue);
-    return slot != NO_SLOT ? 0 : -ENOENT;
+    return head.slot != NO_SLOT ? 0 : -ENOENT;
 }
 
 int delayq_get(delayq *queue, delayq_id id, struct delayq_item *item)
@@ -49,9 +55,9 @@ static uint64_t count_deliveries(const delayq *queue)
 }
 
 /* Unsigned, as the span between two times can exceed INT64_MAX. */
-static uint64_t time_since(const delayq *queue, int64_t time)
+static uint64_t time_since(delayq *queue, int64_t time)
 {
-    int64_t now = dq_clock_time(&queue->clock);
+    int64_t now = dq_clock_read(&queue->clock);
     return time < now ? (uint64_t)now - (uint64_t)time : 0;
 }
 

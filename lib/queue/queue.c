@@ -2,7 +2,7 @@
 #include "../platform.h"
 
 #include "queue.h"
-#include "seed.h"
+#include "tree.h"
 
 #include <stdlib.h>
 
@@ -14,7 +14,19 @@ static bool are_valid(const struct delayq_options *options)
         if (options->reserved[i] != 0)
             return false;
     return (options->flags & ~(uint32_t)ALL_FLAGS) == 0 && options->capacity <= CAPACITY_LIMIT &&
-           options->slack >= 0 && options->spin >= 0;
+           options->slack >= 0 && options->spin >= 0 && options->clock <= DELAYQ_CLOCK_MANUAL;
+}
+
+uint64_t dq_id_seed(void *queue)
+{
+    static atomic_uint queues_made;
+    struct timespec now = {0};
+    timespec_get(&now, TIME_UTC);
+    clockid_t thread = 0; /* It encodes the thread's id, which differs in a child of fork. */
+    pthread_getcpuclockid(pthread_self(), &thread);
+    uint64_t seed = dq_hash((uintptr_t)queue) + atomic_fetch_add(&queues_made, 1);
+    seed = dq_hash(dq_hash(seed) + (uint64_t)thread);
+    return dq_hash(dq_hash(seed + (uint64_t)now.tv_sec) + (uint64_t)now.tv_nsec);
 }
 
 int delayq_create(delayq **queue, const struct delayq_options *options)
@@ -22,8 +34,7 @@ int delayq_create(delayq **queue, const struct delayq_options *options)
     static const struct delayq_options defaults;
     if (!options)
         options = &defaults;
-    struct clock clock;
-    if (!queue || !are_valid(options) || dq_clock_init(&clock, options->clock) < 0)
+    if (!queue || !are_valid(options))
         return -EINVAL;
     delayq *made = malloc(sizeof(*made));
     if (!made)
@@ -36,8 +47,8 @@ int delayq_create(delayq **queue, const struct delayq_options *options)
         .spin = options->spin,
         .store = dq_store(options->capacity ? (uint32_t)options->capacity : CAPACITY_LIMIT,
                           dq_id_seed(made), options->flags & DELAYQ_HOLD),
-        .clock = clock,
-        .timer = dq_timer(),
+        .clock = dq_clock(options->clock),
+        .timer = dq_timer(options->flags & DELAYQ_LAZY_REARM),
     };
     int error = dq_lock_init(&made->lock, options->flags);
     if (error < 0) {
@@ -122,8 +133,8 @@ int64_t delayq_now(delayq *queue)
 {
     if (!queue)
         return -EINVAL;
-    if (!dq_clock_is_manual(&queue->clock))
-        return dq_clock_time(&queue->clock);
+    if (!queue->clock.is_manual)
+        return dq_now(queue->clock.id);
     int error = dq_enter(queue, PRODUCER);
     if (error < 0)
         return error;
@@ -134,12 +145,11 @@ int64_t delayq_now(delayq *queue)
 
 int delayq_advance(delayq *queue, int64_t elapsed)
 {
-    if (!queue || !dq_clock_is_manual(&queue->clock) || elapsed < 0)
-        return -EINVAL;
-    int error = dq_enter(queue, PRODUCER);
+    int error =
+        queue && queue->clock.is_manual && elapsed >= 0 ? dq_enter(queue, PRODUCER) : -EINVAL;
     if (error < 0)
         return error;
-    dq_clock_advance(&queue->clock, elapsed);
+    queue->clock.last_reading = dq_min(dq_sum(queue->clock.last_reading, elapsed), END_OF_TIME);
     dq_note_change(queue);
     dq_leave(queue);
     return 0;

@@ -75,9 +75,8 @@ struct delayq {
     struct store store;
     struct clock clock;
     struct deliveries deliveries;
-    uint64_t full;      /* Offers and puts that found no room. */
-    struct timer timer; /* Armed for the head's deadline, or earlier if it is lazy. */
-    bool exposed;
+    uint64_t full;                  /* Offers and puts that found no room. */
+    struct timer timer;             /* Armed for the head's deadline, or earlier if it is lazy. */
     struct dispatcher *dispatchers; /* Each will re-arm the timer at its end. */
     struct waiters waiters;
     /* The user's, and one for each loop and dispatcher. The last frees this structure. */
@@ -87,6 +86,8 @@ struct delayq {
 /* 1, plus the forks between the program's start and this process. */
 extern unsigned dq_generation __attribute__((visibility("hidden")));
 
+/* Unrelated to any other queue's, in any process, and made with no system call. It is no secret. */
+uint64_t dq_id_seed(void *queue);
 void dq_drop_reference(delayq *queue);
 
 /* In fork.c. Makes an inherited queue this process's own, or fails as dq_queue_error does. */
@@ -164,6 +165,13 @@ static inline void dq_note_new_deadline(delayq *queue, int64_t deadline)
 static inline void dq_note_old_deadline(delayq *queue, int64_t deadline)
 {
     if (RARELY(deadline <= queue->old_matters_until))
+        dq_note_change(queue);
+}
+
+/* The descriptor's watcher will now wait, so an expiry that is past must be cleared or repeated. */
+static inline void dq_note_watcher_waits(delayq *queue)
+{
+    if (dq_timer_acknowledge(&queue->timer, &queue->clock))
         dq_note_change(queue);
 }
 

@@ -18,11 +18,14 @@ static int take_due(delayq *queue, struct delayq_item *items, size_t max)
         }
         if (head.deadline > now) {
             queue->deliveries.backlog = false;
+            dq_note_watcher_waits(queue);
             return count == 0 && dq_is_finished(queue, head.deadline) ? -ESHUTDOWN : count;
         }
         dq_deliver(queue, head.slot, now, &items[count]);
     }
     queue->deliveries.backlog = dq_store_count(&queue->store) > 0;
+    if (RARELY(dq_timer_is_due_a_reset(&queue->timer, now)))
+        dq_note_change(queue);
     return count;
 }
 
@@ -68,8 +71,6 @@ int delayq_poll(delayq *queue, struct delayq_item *items, size_t max)
     if (error < 0)
         return error;
     int count = take_due(queue, items, max);
-    if (count < 0 || (size_t)count < max)
-        return dq_rearm_and_leave(queue, count);
-    dq_leave(queue);
-    return count;
+    error = dq_leave(queue);
+    return count != 0 ? count : error;
 }

@@ -38,32 +38,24 @@ void dq_timerfd_close(int fd)
     pthread_setcancelstate(cancel_state, &cancel_state);
 }
 
-struct timer dq_timer(void)
+struct timer dq_timer(bool always_lazy)
 {
-    return (struct timer){.fd = -1, .armed = DELAYQ_NEVER};
+    uint8_t moves = always_lazy ? EXACT_MOVES : 0;
+    return (struct timer){.fd = -1, .moves = moves, .first_moves = moves, .armed = DELAYQ_NEVER};
 }
 
 int dq_timer_open(struct timer *timer, const struct clock *clock)
 {
     if (!dq_timer_is_open(timer))
-        timer->fd = dq_timerfd_open(clock->kind.id);
+        timer->fd = dq_timerfd_open(clock->id);
     return timer->fd;
 }
 
-static bool has_expired(const struct timer *timer, const struct clock *clock)
+/* A wall clock may have been anywhere since the last reading, and then set back. */
+bool dq_timer_acknowledge(struct timer *timer, const struct clock *clock)
 {
-    return timer->armed <= dq_clock_passed(clock);
-}
-
-void dq_timer_acknowledge(struct timer *timer, const struct clock *clock)
-{
-    if (timer->armed <= dq_clock_may_have_passed(clock))
-        timer->spent = true;
-}
-
-static bool has_come(struct clock *clock, int64_t time)
-{
-    return time <= dq_clock_passed(clock) || time <= dq_clock_read(clock);
+    timer->spent |= timer->armed <= (clock->can_go_back ? END_OF_TIME : clock->last_reading);
+    return timer->spent;
 }
 
 /* Every timerfd_settime clears readiness, so the library never has to read the descriptor. */
@@ -77,23 +69,25 @@ static int rearm(struct timer *timer, int64_t wake)
     return error;
 }
 
-/* A lazy timer that keeps being moved earlier goes halfway to now, ahead of the next moves. */
-static int64_t aim(struct timer *timer, struct clock *clock, int64_t wake, bool lazy)
+int dq_timer_update(struct timer *timer, struct clock *clock, int64_t wake, bool may_stay)
 {
-    timer->steps = lazy && !timer->spent ? timer->steps + 1 : 0;
-    if (timer->steps > MOST_EXACT_STEPS)
-        return dq_min(wake, wake / 2 + dq_clock_read(clock) / 2);
-    return wake;
-}
-
-int dq_timer_update(struct timer *timer, struct clock *clock, int64_t wake, bool lazy)
-{
-    if (!timer->spent && (lazy ? timer->armed <= wake : timer->armed == wake))
+    bool has_fired = timer->spent || timer->armed <= clock->last_reading;
+    if (has_fired)
+        timer->moves = timer->first_moves;
+    may_stay |= dq_timer_is_lazy(timer);
+    if (!timer->spent && (may_stay ? timer->armed <= wake : timer->armed == wake))
         return 0;
-    if (!has_come(clock, wake))
-        return rearm(timer, aim(timer, clock, wake, lazy));
-    if (timer->spent || !has_expired(timer, clock))
-        return rearm(timer, AT_ONCE);
-    timer->armed = AT_ONCE;
-    return 0;
+    /* A time that is certain to have come. */
+    int64_t passed = clock->can_go_back ? AT_ONCE : clock->last_reading;
+    if (wake <= passed || wake <= dq_clock_read(clock)) {
+        if (timer->spent || timer->armed > passed)
+            return rearm(timer, AT_ONCE);
+        timer->armed = AT_ONCE;
+        return 0;
+    }
+    if (timer->moves == 2 * EXACT_MOVES) /* Halfway to now, ahead of the next moves. */
+        wake = wake / 2 + clock->last_reading / 2;
+    else if (!has_fired)
+        timer->moves++;
+    return rearm(timer, wake);
 }

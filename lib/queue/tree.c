@@ -11,12 +11,18 @@ enum {
     RIGHT
 };
 
-/* It looks random, and no two orders give the same. */
+uint64_t dq_hash(uint64_t number)
+{
+    for (int round = 0; round < 2; round++) {
+        number *= UINT64_C(0x9E3779B97F4A7C15); /* 2^64 divided by the golden ratio. */
+        number ^= number >> 32;
+    }
+    return number;
+}
+
 static uint64_t priority(const struct tree_node *node)
 {
-    const uint64_t golden_ratio = UINT64_C(0x9E3779B97F4A7C15);
-    uint64_t bits = (uint64_t)node->order * golden_ratio;
-    return (bits ^ bits >> 32) * golden_ratio;
+    return dq_hash((uint64_t)node->order);
 }
 
 /* The side of `node` on which this key and order belong. */

@@ -69,10 +69,16 @@ static int64_t alarm_of(const struct waiter *taker)
     return taker->place.key;
 }
 
-/* The alarm of a taker, or of the timerfd, for an item at `deadline`. */
+/*
+ * The alarm of a taker, or of the timerfd, for an item at `deadline`. The kernel cannot wait for a
+ * manual clock. Instead, each delayq_advance settles.
+ */
 static int64_t alarm_for(const delayq *queue, int64_t deadline)
 {
-    return dq_clock_alarm(&queue->clock, dq_round_up(deadline, queue->slack));
+    int64_t time = dq_round_up(deadline, queue->slack);
+    if (!queue->clock.is_manual)
+        return time;
+    return time <= queue->clock.last_reading ? AT_ONCE : DELAYQ_NEVER;
 }
 
 /*
@@ -172,10 +178,9 @@ static int settle(delayq *queue)
     queue->old_matters_until = queue->closed || queue->waiters.putters ? DELAYQ_NEVER : AT_ONCE;
     if (!dq_timer_is_open(&queue->timer))
         return 0;
-    bool lazy = (queue->flags & DELAYQ_LAZY_REARM) || !queue->exposed || queue->dispatchers;
-    int error = dq_timer_update(&queue->timer, &queue->clock, alarm, lazy);
+    int error = dq_timer_update(&queue->timer, &queue->clock, alarm, queue->dispatchers);
     queue->new_matters_before = dq_max(queue->new_matters_before, queue->timer.armed);
-    if (!lazy)
+    if (!queue->dispatchers && !dq_timer_is_lazy(&queue->timer))
         queue->old_matters_until = dq_max(queue->old_matters_until, head);
     return error;
 }
@@ -275,7 +280,7 @@ void dq_wait_for_item(delayq *queue, struct wait *wait)
         .queue = queue,
         .line = &queue->waiters.takers,
         .place.key = alarm,
-        .sleeper = {.clock = queue->clock.kind.id, .alarm = alarm, .spin = queue->spin},
+        .sleeper = {.clock = queue->clock.id, .alarm = alarm, .spin = queue->spin},
     };
     queue->waiters.taker_count++;
     leave_and_sleep(&taker, wait, on_cancelled_take);

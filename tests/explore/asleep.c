@@ -85,7 +85,7 @@ static void check_timer(int64_t wake)
         REQUIRE(virtual_timer_end() <= wake, "the descriptor's watcher will not wake for the head");
     if (ledger.was_read)
         return;
-    bool exact = ledger.has_descriptor && ledger.dispatches == 0 && ledger.highest == 0 &&
+    bool exact = kernel.most_rearms_unfired < 32 && ledger.dispatches == 0 && ledger.highest == 0 &&
                  !(ledger.options.flags & DELAYQ_LAZY_REARM);
     if (wake <= kernel.monotonic)
         REQUIRE(kernel.readable, "an item is due, and the descriptor is not readable");

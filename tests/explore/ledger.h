@@ -57,9 +57,8 @@ extern struct ledger {
     struct delayq_token token;
     bool closed;
     bool interrupted;
-    bool has_descriptor; /* The application has called delayq_fd. */
-    bool was_read;       /* By a watcher that has yet to poll to the end. */
-    int dispatches;      /* Under way, and so yet to re-arm. */
+    bool was_read;  /* By a watcher that has yet to poll to the end. */
+    int dispatches; /* Under way, and so yet to re-arm. */
     int64_t manual_now;
     int64_t highest; /* Of the queue's clock, before it was last set back. */
     int64_t last_moved;

@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-/* Enough to make a lazy timer arm ahead of the head. */
-#define MANY_MOVES 32
+/* Enough to make the timer lazy, and then arm ahead of the head. */
+#define MANY_MOVES 64
 
 static const struct scenario *playing;
 static struct outcome *noted;

@@ -134,7 +134,6 @@ static void run_loop(struct watcher *watcher)
 void ask_for_descriptor(void)
 {
     REQUIRE(delayq_fd(ledger.queue) >= 0, "no descriptor");
-    ledger.has_descriptor = true;
 }
 
 void watch(int thread, struct step step)

@@ -34,7 +34,9 @@ static int take_or_poll(int max, bool polls)
     for (; expected < max && list_deadline(0) <= now(); expected++)
         deliver(&items[expected]);
     EXPECT(result == (expected == 0 && !polls ? -ETIMEDOUT : expected));
-    if (polls && result < max && !run.dispatching) {
+    if (result < max && !run.dispatching) {
+        if (run.depth == 0 && expected == 0)
+            kernel.most_rearms_unfired = kernel.rearms_unfired;
         run.readiness_is_stale = false;
         EXPECT(!kernel.readable || is_finished() || run.depth > 0);
     }

@@ -61,7 +61,7 @@ void check_timer(void)
         wake = DELAYQ_SEC(INT32_MAX);
     if (wake <= now())
         EXPECT(kernel.readable);
-    else if (has_flag(DELAYQ_LAZY_REARM))
+    else if (has_flag(DELAYQ_LAZY_REARM) || kernel.most_rearms_unfired >= 32)
         EXPECT(is_manual() || kernel.readable || kernel.expiry <= wake);
     else
         EXPECT(!kernel.readable && kernel.expiry == (is_manual() ? DELAYQ_NEVER : wake));

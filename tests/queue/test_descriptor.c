@@ -182,17 +182,12 @@ static void offer_ever_earlier(int count)
         offer_at(now + 8 * DELAYQ_SEC(3600) + i, i);
 }
 
-TEST(only_a_lazy_timer_gets_ahead_of_a_head_that_keeps_moving_earlier)
+TEST_TWICE(the_timer_gets_ahead_of_a_head_that_keeps_moving_earlier, by_default, if_always_lazy)
 {
-    REMAKE();
+    REMAKE(.flags = variant == 2 ? DELAYQ_LAZY_REARM : 0);
     int fd = delayq_fd(queue);
     offer_ever_earlier(1000);
-    assert_equal(hours_left(fd), 8);
-
-    REMAKE(.flags = DELAYQ_LAZY_REARM);
-    fd = delayq_fd(queue);
-    offer_ever_earlier(1000);
-    assert_in_range(stats().rearms, 1, 40);
+    assert_in_range(stats().rearms, 1, 100);
     assert_equal(hours_left(fd), 4);
 
     /* Once it has fired it is exact again. */

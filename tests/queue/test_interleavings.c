@@ -38,9 +38,13 @@ SCENARIO(the_head_moves_both_ways_under_a_taker_and_a_watcher, FOR_WATCHERS,
          .before = {{OFFER, 0, 2}},
          .threads = {{WAIT}, {DO(POLL_LEVEL)}, {{RESCHEDULE, 0, 9}, NAP(3), {RESCHEDULE, 0, 1}}})
 
-SCENARIO(a_timer_that_is_armed_ahead_of_the_head_loses_nothing, LAZY | BOOTTIME,
+SCENARIO(a_timer_that_is_armed_ahead_of_the_head_loses_nothing, DEFAULT | LAZY | BOOTTIME,
          .before = {{OFFER, 0, NEVER_MS}, {CREEP, 0, 8}},
          .threads = {{DO(POLL_EDGE)}, {NAP(2), {OFFER, 1, 4}, NAP(2), {OFFER, 2, -1}}})
+
+SCENARIO(a_timer_that_has_turned_lazy_loses_nothing_beside_a_taker, DEFAULT | REALTIME,
+         .before = {{OFFER, 0, NEVER_MS}, {CREEP, 0, 4}, {RESCHEDULE, 0, 6}},
+         .threads = {{DO(DISPATCH_EDGE)}, {WAIT}, {NAP(3), {OFFER, 1, 5}, {REMOVE, 0, 0}}})
 
 SCENARIO(a_removal_races_a_delivery, DEFAULT | WITH_SLACK | BOOTTIME,
          .before = {{OFFER, 0, 4}, {OFFER, 1, 6}},

@@ -51,6 +51,104 @@ TEST(a_lazy_timer_moves_earlier_exactly_32_times_and_then_halfway_to_now)
     }
 }
 
+/* Cancels the oldest of two timeouts `count` times. Returns the new head's deadline. */
+static int64_t cancel_the_oldest(int count, bool is_exact)
+{
+    struct delayq_item head;
+    for (int i = 0; i < count; i++) {
+        assert_ok(delayq_peek(queue, &head));
+        offer_at(head.deadline + 2, 1);
+        assert_ok(delayq_remove(queue, head.id, NULL));
+        assert_equal(kernel.expiry == head.deadline + 1, is_exact);
+    }
+    return head.deadline + 1;
+}
+
+/* Returns the head's deadline, which is long after the timer's. */
+static int64_t turn_lazy(uint32_t clock)
+{
+    START(.clock = clock);
+    int64_t now = delayq_now(queue);
+    offer_at(now + 100, 1);
+    offer_at(now + 101, 1);
+    cancel_the_oldest(32 - 1, true);
+    return cancel_the_oldest(1000, false);
+}
+
+TEST(the_timer_is_exact_for_32_moves_and_then_lazy_until_it_fires)
+{
+    for (uint32_t clock = 0; clock < DELAYQ_CLOCK_MANUAL; clock++) {
+        turn_lazy(clock);
+        assert_equal(stats().rearms, 32);
+        virtual_move(200);
+        assert_equal(poll_one(), 0);
+        cancel_the_oldest(32, true);
+        cancel_the_oldest(1, false);
+    }
+}
+
+TEST(one_hedged_call_at_a_time_seldom_rearms)
+{
+    START();
+    for (int i = 0; i < 1000; i++) {
+        assert_ok(delayq_remove(queue, offer_at(delayq_now(queue) + DELAYQ_SEC(1), 1), NULL));
+        virtual_move(10);
+    }
+    assert_in_range(stats().rearms, 32, 33);
+}
+
+TEST(a_calm_queue_stays_exact_however_long_it_runs)
+{
+    START();
+    struct delayq_item item;
+    for (int i = 0; i < 100; i++) {
+        int64_t now = delayq_now(queue);
+        offer_at(now + 20, 1);
+        assert_ok(delayq_remove(queue, offer_at(now + 10, 2), NULL));
+        assert_equal(kernel.expiry, now + 20);
+        virtual_move(20);
+        assert_ok(delayq_take(queue, &item));
+        assert_false(kernel.readable);
+    }
+}
+
+TEST(whichever_call_finds_nothing_due_leaves_the_descriptor_quiet)
+{
+    struct delayq_item item;
+    for (int call = 0; call < 4; call++) {
+        int64_t head = turn_lazy(DELAYQ_CLOCK_MONOTONIC);
+        virtual_move(kernel.expiry - kernel.monotonic);
+        assert_true(kernel.readable);
+        if (call == 0)
+            assert_equal(delayq_poll(queue, &item, 1), 0);
+        else if (call == 1)
+            assert_equal(delayq_dispatch(queue, 1, ignore_item, NULL), 0);
+        else if (call == 2)
+            assert_equal(delayq_take_many(queue, &item, 1, 0, NULL), -ETIMEDOUT);
+        else
+            assert_ok(delayq_peek(queue, &item));
+        assert_false(kernel.readable);
+        assert_equal(kernel.expiry, head);
+    }
+}
+
+TEST(a_peek_at_a_due_item_does_not_rearm)
+{
+    int64_t head = turn_lazy(DELAYQ_CLOCK_MONOTONIC);
+    virtual_move(head - kernel.monotonic);
+    assert_ok(delayq_peek(queue, &(struct delayq_item){0}));
+    assert_equal(stats().rearms, 32);
+}
+
+TEST(a_poll_that_takes_the_last_due_item_finds_the_timer_exact_again)
+{
+    int64_t head = turn_lazy(DELAYQ_CLOCK_MONOTONIC);
+    virtual_move(head - kernel.monotonic);
+    assert_equal(poll_one(), 1);
+    assert_false(kernel.readable);
+    assert_equal(kernel.expiry, head + 1);
+}
+
 TEST(slack_rounds_up_from_the_first_nanosecond)
 {
     START(.clock = DELAYQ_CLOCK_MANUAL, .slack = 10);

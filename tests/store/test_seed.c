@@ -1,5 +1,5 @@
 /* An id means nothing to any queue but its own. */
-#include "queue/seed.h"
+#include "queue/queue.h"
 
 #include "support/check.h"
 
@@ -71,7 +71,7 @@ int __wrap_pthread_getcpuclockid(pthread_t thread, clockid_t *clock)
     return same_thread ? 0 : __real_pthread_getcpuclockid(thread, clock);
 }
 
-static uint32_t seed_in_a_child(const void *address)
+static uint32_t seed_in_a_child(void *address)
 {
     int ends[2];
     uint32_t seed = 0;

@@ -27,6 +27,7 @@ static void fire_if_due(void)
         kernel.expiry = DELAYQ_NEVER;
         kernel.readable = true;
         kernel.edge = true;
+        kernel.rearms_unfired = 0;
     }
 }
 
@@ -97,6 +98,8 @@ int __wrap_timerfd_settime(int fd, int flags, const struct itimerspec *setting,
     }
     kernel.expiry = nanoseconds_of(value) == 0 ? DELAYQ_NEVER : nanoseconds_of(value);
     kernel.readable = false;
+    if (++kernel.rearms_unfired > kernel.most_rearms_unfired)
+        kernel.most_rearms_unfired = kernel.rearms_unfired;
     fire_if_due();
     return 0;
 }

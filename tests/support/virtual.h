@@ -16,7 +16,9 @@ extern struct virtual_kernel {
     clockid_t timer_clock;
     int64_t expiry; /* On the timer's clock; DELAYQ_NEVER when it is not running. */
     bool readable;
-    bool edge; /* It has fired since a watcher last cleared this. */
+    int rearms_unfired;      /* Since it last fired, */
+    int most_rearms_unfired; /* and the most that this has been since a test cleared it. */
+    bool edge;               /* It has fired since a watcher last cleared this. */
     /* Runs at the start of each clock reading and each re-arm. */
     void (*before_call)(bool reads_clock);
     /* If set, these see each timerfd call first, and return whether it is for some other timer. */
