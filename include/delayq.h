@@ -286,6 +286,13 @@ size_t delayq_size(delayq *queue);
  */
 void delayq_foreach(delayq *queue, delayq_item_fn *visit, void *arg);
 
+/*
+ * Calls `visit` once on each held item, cancelled ones too, under the rules of delayq_foreach.
+ * The item's `deadline` is the time at which it was delivered. Its cost follows the number of held
+ * items, not the number pending.
+ */
+void delayq_foreach_held(delayq *queue, delayq_item_fn *visit, void *arg);
+
 struct delayq_stats {
     uint64_t offered; /* delivered + removed + pending. Counts a held item again if requeued. */
     uint64_t delivered;
@@ -296,12 +303,13 @@ struct delayq_stats {
     uint64_t rearms;  /* timerfd_settime calls. */
     uint64_t bytes;   /* Memory in use or reserved. */
     uint64_t held;
-    uint64_t peak;      /* Most items at once. */
-    uint64_t full;      /* Offers and puts that found no room. */
-    uint64_t overdue;   /* How far the earliest item is past its deadline now. */
-    uint64_t lock_wait; /* Total time that threads have slept waiting for the lock. */
-    uint64_t overslept; /* Total time by which blocked takers resumed later than they asked. */
-    uint64_t reserved[2];
+    uint64_t peak;           /* Most items at once. */
+    uint64_t full;           /* Offers and puts that found no room. */
+    uint64_t overdue;        /* How far the earliest item is past its deadline now. */
+    uint64_t lock_wait;      /* Total time that threads have slept waiting for the lock. */
+    uint64_t overslept;      /* Total time by which blocked takers resumed later than they asked. */
+    uint64_t longest_held;   /* Time since the delivery of the item that has been held longest. */
+    uint64_t total_lateness; /* The sum of the times that delayq_get_lateness counts. It wraps. */
 };
 
 void delayq_get_stats(delayq *queue, struct delayq_stats *stats);

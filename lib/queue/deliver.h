@@ -16,6 +16,7 @@ static inline void dq_count_lateness(struct deliveries *deliveries, int64_t dead
     for (; RARELY(late < limit / 4) && bucket > 0; limit /= 4)
         deliveries->last_bucket = (uint8_t)--bucket;
     deliveries->lateness[bucket]++;
+    deliveries->total_lateness += late;
 }
 
 /* `slot` is the head's, which is due at `now`. */
@@ -23,6 +24,7 @@ ALWAYS_INLINE void dq_deliver(delayq *queue, uint32_t slot, int64_t now, struct 
 {
     *item = dq_store_item(&queue->store, slot);
     __builtin_prefetch(item->data); /* The consumer is about to use it. */
+    PROBE(deliver, queue, item->id, item->data, item->deadline, now);
     dq_count_lateness(&queue->deliveries, item->deadline, now);
     dq_note_old_deadline(queue, item->deadline);
     dq_store_expect_run(&queue->store);

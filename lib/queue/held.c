@@ -21,8 +21,10 @@ static int done(delayq *queue, delayq_id id)
     struct dispatcher *handler = handler_of(queue, id);
     if (handler)
         handler->handling = 0;
+    struct delayq_item held = dq_store_held_item(store, dq_slot_of(id));
+    PROBE(done, queue, id, held.data, held.deadline);
     if (state == DELAYQ_HELD_AGAIN) {
-        dq_note_new_deadline(queue, dq_store_held_item(store, dq_slot_of(id)).deadline);
+        dq_note_new_deadline(queue, held.deadline);
         dq_store_requeue(store, dq_slot_of(id));
         return 1;
     }

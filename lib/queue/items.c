@@ -39,6 +39,12 @@ static inline bool can_go_without_entry(const delayq *queue, delayq_id id)
 
 /* Adding */
 
+ALWAYS_INLINE void add_pending(delayq *queue, int64_t deadline, void *data, delayq_id *id)
+{
+    PROBE(offer, queue, dq_store_next_id(&queue->store), data, deadline);
+    dq_store_add(&queue->store, deadline, data, id);
+}
+
 ALWAYS_INLINE int offer(delayq *queue, int64_t deadline, void *data, delayq_id *id)
 {
     if (queue->closed)
@@ -52,7 +58,7 @@ ALWAYS_INLINE int offer(delayq *queue, int64_t deadline, void *data, delayq_id *
             return error;
     }
     dq_note_new_deadline(queue, deadline);
-    dq_store_add(&queue->store, deadline, data, id);
+    add_pending(queue, deadline, data, id);
     return 0;
 }
 
@@ -70,7 +76,7 @@ int delayq_offer_at(delayq *queue, int64_t deadline, void *data, delayq_id *id)
 {
     if (RARELY(!can_set_without_entry(queue, deadline) || !dq_store_has_free_slot(&queue->store)))
         return enter_and_offer(queue, deadline, data, id);
-    dq_store_add(&queue->store, deadline, data, id);
+    add_pending(queue, deadline, data, id);
     return 0;
 }
 
@@ -121,6 +127,12 @@ int delayq_put(delayq *queue, int64_t delay, void *data, delayq_id *id, int64_t 
 
 /* Moving */
 
+ALWAYS_INLINE void move_pending(delayq *queue, delayq_id id, int64_t deadline)
+{
+    PROBE(move, queue, id, dq_store_item(&queue->store, dq_slot_of(id)).data, deadline);
+    dq_store_move(&queue->store, dq_slot_of(id), deadline);
+}
+
 /* A worker must be able to tell a cancel from a shutdown, even one that cleared the queue. */
 static int move_held(delayq *queue, delayq_id id, int64_t deadline, enum move_rule rule)
 {
@@ -132,9 +144,12 @@ static int move_held(delayq *queue, delayq_id id, int64_t deadline, enum move_ru
         return -ESHUTDOWN;
     if (state == HELD_CLEARED)
         return -ENOENT;
-    bool earlier = deadline < dq_store_held_item(store, dq_slot_of(id)).deadline;
-    if (state == DELAYQ_HELD || rule == ALWAYS || (rule == IF_EARLIER && earlier))
+    struct delayq_item held = dq_store_held_item(store, dq_slot_of(id));
+    if (state == DELAYQ_HELD || rule == ALWAYS ||
+        (rule == IF_EARLIER && deadline < held.deadline)) {
+        PROBE(move, queue, id, held.data, deadline);
         dq_store_change_hold(store, dq_slot_of(id), DELAYQ_HELD_AGAIN, deadline);
+    }
     return 0;
 }
 
@@ -148,7 +163,7 @@ ALWAYS_INLINE int move(delayq *queue, delayq_id id, int64_t deadline, enum move_
         return 0;
     dq_note_old_deadline(queue, deadline_of(queue, id));
     dq_note_new_deadline(queue, deadline);
-    dq_store_move(&queue->store, dq_slot_of(id), deadline);
+    move_pending(queue, id, deadline);
     return 0;
 }
 
@@ -177,7 +192,7 @@ int delayq_reschedule_at(delayq *queue, delayq_id id, int64_t deadline)
 {
     if (RARELY(!can_go_without_entry(queue, id) || !can_set_without_entry(queue, deadline)))
         return move_to(queue, id, deadline, ALWAYS);
-    dq_store_move(&queue->store, dq_slot_of(id), deadline);
+    move_pending(queue, id, deadline);
     return 0;
 }
 

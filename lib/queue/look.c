@@ -85,6 +85,8 @@ void delayq_get_stats(delayq *queue, struct delayq_stats *stats)
         .overdue = time_since(queue, dq_store_find_head(&queue->store).deadline),
         .lock_wait = queue->lock.slept,
         .overslept = queue->waiters.overslept,
+        .longest_held = time_since(queue, dq_store_earliest_delivery(&queue->store)),
+        .total_lateness = queue->deliveries.total_lateness,
     };
     dq_leave(queue);
 }

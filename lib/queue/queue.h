@@ -10,6 +10,7 @@
 
 #include "../store/store.h"
 #include "lock.h"
+#include "probe.h"
 #include "timer.h"
 #include "turn.h"
 
@@ -48,6 +49,7 @@ struct dispatcher {
 struct deliveries {
     bool backlog; /* The last consumer left items behind, and did not see that none is due. */
     uint8_t last_bucket;
+    uint64_t total_lateness;
     uint64_t lateness[DELAYQ_LATENESS_BUCKETS];
 };
 
@@ -181,6 +183,7 @@ ALWAYS_INLINE void dq_remove_pending(delayq *queue, uint32_t slot, struct delayq
     struct delayq_item found = dq_store_item(&queue->store, slot);
     if (item)
         *item = found;
+    PROBE(remove, queue, found.id, found.data, found.deadline);
     dq_note_old_deadline(queue, found.deadline);
     dq_store_remove(&queue->store, slot);
 }

@@ -178,7 +178,10 @@ static int settle(delayq *queue)
     queue->old_matters_until = queue->closed || queue->waiters.putters ? DELAYQ_NEVER : AT_ONCE;
     if (!dq_timer_is_open(&queue->timer))
         return 0;
+    uint64_t rearms = queue->timer.rearms;
     int error = dq_timer_update(&queue->timer, &queue->clock, alarm, queue->dispatchers);
+    if (queue->timer.rearms != rearms)
+        PROBE(rearm, queue, queue->timer.armed);
     queue->new_matters_before = dq_max(queue->new_matters_before, queue->timer.armed);
     if (!queue->dispatchers && !dq_timer_is_lazy(&queue->timer))
         queue->old_matters_until = dq_max(queue->old_matters_until, head);

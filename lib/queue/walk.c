@@ -4,20 +4,32 @@
 #include "queue.h"
 
 struct walk {
-    bool removes;
+    enum {
+        PENDING,
+        PENDING_TO_REMOVE,
+        HELD,
+    } items;
     delayq_item_fn *visit; /* May be NULL. */
     void *arg;
     size_t count;
 };
 
-static void visit_pending(struct store *store, struct walk *walk)
+/* Out of line, so that its variables do not live across the setjmp in pthread_cleanup_push. */
+static NOINLINE void visit_items(delayq *queue, struct walk *walk)
 {
-    for (uint32_t slot = 0; (slot = dq_store_next(store, slot)) != NO_SLOT; slot++) {
-        if (dq_store_is_held(store, slot))
-            continue;
+    struct store *store = &queue->store;
+    uint32_t (*next)(const struct store *, uint32_t) =
+        walk->items == HELD ? dq_store_next_held : dq_store_next;
+    for (uint32_t slot = 0; (slot = next(store, slot)) != NO_SLOT; slot++) {
         struct delayq_item item = dq_store_item(store, slot);
-        if (walk->removes)
-            dq_store_remove(store, slot);
+        if (walk->items == HELD) {
+            item = dq_store_held_item(store, slot);
+            item.deadline = dq_store_delivery_time(store, slot);
+        } else if (dq_store_is_held(store, slot)) {
+            continue;
+        } else if (walk->items == PENDING_TO_REMOVE) {
+            dq_remove_pending(queue, slot, NULL);
+        }
         walk->count++;
         if (walk->visit)
             walk->visit(&item, walk->arg);
@@ -38,14 +50,20 @@ static void walk_and_leave(delayq *queue, struct walk *walk)
     queue->visiting++;
     dq_note_change(queue); /* So that no offer skips its checks. */
     pthread_cleanup_push(end_walk, queue);
-    visit_pending(&queue->store, walk);
+    visit_items(queue, walk);
     pthread_cleanup_pop(1);
 }
 
 void delayq_foreach(delayq *queue, delayq_item_fn *visit, void *arg)
 {
     if (visit && dq_enter(queue, PRODUCER) == 0)
-        walk_and_leave(queue, &(struct walk){.visit = visit, .arg = arg});
+        walk_and_leave(queue, &(struct walk){PENDING, visit, arg, 0});
+}
+
+void delayq_foreach_held(delayq *queue, delayq_item_fn *visit, void *arg)
+{
+    if (visit && dq_enter(queue, PRODUCER) == 0)
+        walk_and_leave(queue, &(struct walk){HELD, visit, arg, 0});
 }
 
 static void clear_held(struct store *store)
@@ -57,7 +75,7 @@ static void clear_held(struct store *store)
 
 size_t delayq_clear(delayq *queue, delayq_item_fn *release, void *arg)
 {
-    struct walk walk = {.removes = true, .visit = release, .arg = arg};
+    struct walk walk = {PENDING_TO_REMOVE, release, arg, 0};
     int error = dq_enter(queue, PRODUCER);
     if (error == 0) {
         /* Held items first, or a delayq_done in `release` could make one pending behind the walk.
@@ -65,7 +83,7 @@ size_t delayq_clear(delayq *queue, delayq_item_fn *release, void *arg)
         clear_held(&queue->store);
         walk_and_leave(queue, &walk);
     } else if (error == -ECHILD && dq_lock_inherited(queue)) {
-        visit_pending(&queue->store, &walk);
+        visit_items(queue, &walk);
         dq_unlock_inherited(queue);
     }
     return walk.count;

@@ -193,11 +193,19 @@ static inline bool dq_store_has_free_slot(const struct store *store)
 /* Call it only if the above is false, to make it true. Fails with -ENOSPC or -ENOMEM. */
 int dq_store_find_free_slot(struct store *store);
 
-/* Needs a free slot. `id` may be NULL. */
-ALWAYS_INLINE void dq_store_add(struct store *store, int64_t deadline, void *data, delayq_id *id)
+/* The id that the next add will give. It needs a free slot, as the add does. */
+static inline delayq_id dq_store_next_id(const struct store *store)
 {
     uint32_t slot = store->spare_base + (uint32_t)__builtin_ctzll(store->spares);
-    delayq_id new_id = store->id_count++ << ID_COUNT_SHIFT | ID_NONZERO | slot;
+    return store->id_count << ID_COUNT_SHIFT | ID_NONZERO | slot;
+}
+
+/* `id` may be NULL. */
+ALWAYS_INLINE void dq_store_add(struct store *store, int64_t deadline, void *data, delayq_id *id)
+{
+    delayq_id new_id = dq_store_next_id(store);
+    uint32_t slot = store->spare_base + (uint32_t)__builtin_ctzll(store->spares);
+    store->id_count++;
     store->spares &= store->spares - 1;
     if (RARELY(++store->count > store->peak))
         store->peak = store->count;

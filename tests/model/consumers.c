@@ -21,6 +21,7 @@ static struct record *deliver(const struct delayq_item *item)
     struct record *record = list.pending[0];
     EXPECT(is_item_of(item, record));
     note_delivery(record->item.deadline);
+    record->delivered_at = now();
     list_set(record, has_flag(DELAYQ_HOLD) ? DELAYQ_HELD : GONE, DELAYQ_NEVER);
     return record;
 }

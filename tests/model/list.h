@@ -15,6 +15,7 @@ struct record {
     int state;               /* enum delayq_state, or GONE. */
     uint64_t order;          /* When its deadline was set. */
     bool only_cleared;       /* It was cancelled by delayq_clear, and by no delayq_cancel. */
+    int64_t delivered_at;
     int held_index;
     int last_walk;
 };

@@ -20,13 +20,19 @@ static int bucket_of(uint64_t lateness)
     return bucket;
 }
 
+/* How old a reading of the clock may be, in a backlog. */
+static uint64_t doubt(void)
+{
+    return run.options.clock == DELAYQ_CLOCK_MANUAL ? 0 : KERNEL_TICK;
+}
+
 void note_delivery(int64_t deadline)
 {
     uint64_t lateness = time_past(deadline);
-    uint64_t doubt = run.options.clock == DELAYQ_CLOCK_MANUAL ? 0 : KERNEL_TICK;
     run.stats.delivered++;
+    run.stats.total_lateness += lateness;
     run.lateness[bucket_of(lateness)]++;
-    run.least_lateness[bucket_of(lateness > doubt ? lateness - doubt : 0)]++;
+    run.least_lateness[bucket_of(lateness > doubt() ? lateness - doubt() : 0)]++;
 }
 
 static void check_lateness(void)
@@ -44,6 +50,21 @@ static void check_lateness(void)
     }
 }
 
+struct holds_seen {
+    int count;
+    int64_t earliest;
+};
+
+static void see_hold(const struct delayq_item *item, void *arg)
+{
+    struct holds_seen *seen = arg;
+    const struct record *record = item->data;
+    EXPECT(is_held(record) && item->id == record->item.id);
+    EXPECT((uint64_t)record->delivered_at - (uint64_t)item->deadline <= doubt());
+    seen->count++;
+    seen->earliest = item->deadline < seen->earliest ? item->deadline : seen->earliest;
+}
+
 void check_statistics(void)
 {
     struct delayq_stats found;
@@ -57,7 +78,11 @@ void check_statistics(void)
     EXPECT(found.full == run.stats.full);
     EXPECT(found.overdue == time_past(list_deadline(0)));
     EXPECT((found.waiting | found.wakeups | found.lock_wait | found.overslept) == 0);
+    EXPECT(run.stats.total_lateness - found.total_lateness <= found.delivered * doubt());
     check_lateness();
+    struct holds_seen seen = {.earliest = DELAYQ_NEVER};
+    delayq_foreach_held(run.queue, see_hold, &seen);
+    EXPECT(seen.count == list.held_count && found.longest_held == time_past(seen.earliest));
 }
 
 void look(void)

@@ -418,3 +418,35 @@ TEST(a_retry_tells_a_shutdown_from_a_cancel_even_after_a_clear)
         assert_ok(delayq_done(queue, items[i].id));
     }
 }
+
+static void drop_hold(const struct delayq_item *item, void *times)
+{
+    ((int64_t *)times)[number_of(item)] = item->deadline;
+    assert_equal(delayq_offer(queue, 0, NULL, NULL), -EBUSY);
+    assert_ok(delayq_done(queue, item->id));
+}
+
+TEST(the_holds_can_be_listed_with_the_times_of_their_delivery)
+{
+    REMAKE_MANUAL(.flags = DELAYQ_HOLD);
+    delayq_id cancelled = offer_at(10, 1);
+    offer_at(20, 2);
+    offer_at(1000, 3);
+    assert_equal(stats().longest_held, 0);
+    advance(15);
+    assert_delivers(1);
+    advance(15);
+    assert_delivers(2);
+    assert_equal(delayq_cancel(queue, cancelled, NULL, 0, NULL), -EINPROGRESS);
+    advance(100);
+    assert_equal(stats().longest_held, 115);
+    assert_equal(stats().total_lateness, 5 + 10);
+
+    int64_t times[4] = {0};
+    delayq_foreach_held(queue, NULL, NULL);
+    delayq_foreach_held(NULL, drop_hold, times);
+    delayq_foreach_held(queue, drop_hold, times);
+    assert_true(times[1] == 15 && times[2] == 30 && times[3] == 0);
+    assert_equal(stats().held + stats().longest_held, 0);
+    assert_equal(delayq_size(queue), 1);
+}

@@ -118,6 +118,9 @@ static void look_once(uint32_t how, struct job *job)
     case 3:
         delayq_foreach(queue, count_item, &count);
         expect(count <= stress.options.capacity);
+        count = 0;
+        delayq_foreach_held(queue, count_item, &count);
+        expect(count <= stress.options.capacity);
         break;
     case 4:
         delayq_get_stats(queue, &found);
