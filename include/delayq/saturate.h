@@ -59,8 +59,9 @@ static inline DELAYQ_FOR_REAL_(delayq_widest_times_, long double)
     DELAYQ_FROM_REAL_(DELAYQ_IF_REAL_(n, n, 0.0) * (unit)), \
     DELAYQ_FROM_INTEGER_(DELAYQ_IF_REAL_(n, 0, n), unit, INT64_MAX / (unit) + 1))
 
-#define DELAYQ_TIMES_(n, unit) __builtin_choose_expr(__builtin_constant_p(n), \
-    DELAYQ_FOLD_((n) * 1LL, unit), DELAYQ_CALL_((n) * 1LL, unit))
+/* The cast hides the branches from warnings about what the caller does with the result. */
+#define DELAYQ_TIMES_(n, unit) ((int64_t)__builtin_choose_expr(__builtin_constant_p(n), \
+    DELAYQ_FOLD_((n) * 1LL, unit), DELAYQ_CALL_((n) * 1LL, unit)))
 
 #endif
 

@@ -81,7 +81,7 @@ struct delayq {
     struct timer timer;             /* Armed for the head's deadline, or earlier if it is lazy. */
     struct dispatcher *dispatchers; /* Each will re-arm the timer at its end. */
     struct waiters waiters;
-    /* The user's, and one for each loop and dispatcher. The last frees this structure. */
+    /* The user's, and one for each loop, dispatch and walk. The last frees this structure. */
     atomic_uint references;
 };
 

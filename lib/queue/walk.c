@@ -33,6 +33,8 @@ static NOINLINE void visit_items(delayq *queue, struct walk *walk)
         walk->count++;
         if (walk->visit)
             walk->visit(&item, walk->arg);
+        if (dq_queue_error(queue) == -ESHUTDOWN) /* The callback has destroyed it. */
+            return;
     }
 }
 
@@ -41,11 +43,13 @@ static void end_walk(void *arg)
     delayq *queue = arg;
     queue->visiting--;
     delayq_unlock(queue);
+    dq_drop_reference(queue);
 }
 
 /* The callbacks run as if inside delayq_lock. If one is cancelled, that ends too. */
 static void walk_and_leave(delayq *queue, struct walk *walk)
 {
+    atomic_fetch_add(&queue->references, 1);
     dq_lock_nest(&queue->lock);
     queue->visiting++;
     dq_note_change(queue); /* So that no offer skips its checks. */

@@ -150,3 +150,10 @@ TEST_TWICE(a_callback_may_destroy_its_queue, thread_safe, single_thread)
     offer_at(0, 2);
     assert_equal(delayq_dispatch(queue, 2, destroy_the_queue, NULL), 1);
 }
+
+TEST(so_may_the_callback_of_a_walk)
+{
+    offer_at(0, 1);
+    offer_at(0, 2);
+    assert_equal(delayq_clear(queue, destroy_the_queue, NULL), 1);
+}
