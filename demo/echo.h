@@ -59,7 +59,7 @@ static inline int64_t parse_idle_time(int argc, char **argv)
     double milliseconds = strtod(argv[1], &end);
     if (argc > 2 || *end || !(milliseconds > 0))
         errx(2, "usage: %s [IDLE_MILLISECONDS]", argv[0]);
-    return delayq_duration(milliseconds, DELAYQ_MS(1));
+    return DELAYQ_MS(milliseconds);
 }
 
 /* Returns a descriptor that SIGINT and SIGTERM make readable. */

@@ -133,8 +133,7 @@ static void release(const struct delayq_item *item, void *arg)
 int main(int argc, char **argv)
 {
     struct server server = {.idle_time = parse_idle_time(argc, argv)};
-    struct delayq_options options = {.flags = DELAYQ_SINGLE_THREAD | DELAYQ_LAZY_REARM};
-    check(delayq_create(&server.queue, &options), "delayq_create");
+    check(delayq_create(&server.queue, NULL), "delayq_create");
     int timer = check(delayq_fd(server.queue), "delayq_fd");
     server.epoll = epoll_create1(EPOLL_CLOEXEC);
     if (server.epoll < 0)

@@ -192,8 +192,7 @@ static void open_ring(struct io_uring *ring)
 int main(int argc, char **argv)
 {
     struct server server = {.idle_time = parse_idle_time(argc, argv)};
-    struct delayq_options options = {.flags = DELAYQ_SINGLE_THREAD | DELAYQ_LAZY_REARM};
-    check(delayq_create(&server.queue, &options), "delayq_create");
+    check(delayq_create(&server.queue, NULL), "delayq_create");
     open_ring(&server.ring);
     server.timer = check(delayq_fd(server.queue), "delayq_fd");
     server.signals = open_stop_signals();

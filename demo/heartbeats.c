@@ -1,8 +1,8 @@
 /*
  * Workers send each connection's heartbeats, while the main thread closes and frees connections.
  *
- * The main thread owns the connections, and a worker only borrows one, from its take until its
- * delayq_done. delayq_cancel waits for that, so a connection needs no lock or reference count.
+ * The main thread owns the connections, and a worker only borrows one: see "Freeing the data" in
+ * delayq_done(3). So a connection needs no lock or reference count.
  */
 #include <delayq.h>
 #include <err.h>

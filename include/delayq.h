@@ -1,16 +1,19 @@
 /*
  * delayq: a queue whose items can be taken only once their deadline has come.
  *
- * Items leave in deadline order, equal deadlines in the order they were set, never early and
- * exactly once. Consume them by blocking (delayq_take), by watching a descriptor (delayq_fd,
- * delayq_dispatch), or both at once. An item is "pending" until it is delivered or removed, and
- * "due" once its deadline has come. The earliest pending item is the "head".
+ * An item is a pointer and a deadline. It is "pending" until it is delivered or removed, and "due"
+ * once its deadline has come. Items leave in deadline order, equal deadlines in the order they were
+ * set, never early and exactly once. The earliest pending item is the "head".
  *
- * Delays and deadlines are nanoseconds on the queue's clock, and their sums saturate. A function
- * that fails returns a negative errno value and changes nothing, except as delayq_cancel says for
- * -EINPROGRESS. A NULL queue or another invalid argument gives -EINVAL. Every function but
- * delayq_destroy is thread-safe; none is async-signal-safe. A child of fork must not use an
- * inherited queue, except to destroy it.
+ * Times are nanoseconds on the queue's clock, and their sums saturate. A function that fails
+ * returns a negative errno value and changes nothing, except as delayq_cancel says. A NULL queue or
+ * another invalid argument gives -EINVAL. Every function but delayq_destroy is thread-safe; none is
+ * async-signal-safe.
+ *
+ * A queue works in a child of fork, unless it had a descriptor or another thread had it locked.
+ * Then it gives -ECHILD. Nothing that a child does touches its parent's queue.
+ *
+ * The ten core calls come first, and are all that most programs need.
  */
 #ifndef DELAYQ_H
 #define DELAYQ_H
@@ -34,21 +37,16 @@ extern "C" {
 #define DELAYQ_MS(n) DELAYQ_TIMES_(n, INT64_C(1000000))
 #define DELAYQ_SEC(n) DELAYQ_TIMES_(n, INT64_C(1000000000))
 
-/*
- * `count` units in nanoseconds, as in delayq_duration(ms, DELAYQ_MS(1)), for a number that comes
- * from outside. It rounds to the nearest, and saturates where the macros would overflow. NaN
- * gives DELAYQ_NEVER.
- */
-int64_t delayq_duration(double count, int64_t unit);
-
 /* As a delay or deadline: keep the item but never deliver it. As a timeout: wait without limit. */
 #define DELAYQ_NEVER INT64_MAX
 
 typedef struct delayq delayq;
+struct delayq_options;
 
 /*
  * Names one pending or held item. 0, and the id of an item that has left the queue, give -ENOENT.
- * No two of any 2^32 consecutive offers to one queue share an id.
+ * So does another queue's id, but for a chance of under one in a billion. No two of any 2^32
+ * consecutive offers to one queue share an id.
  */
 typedef uint64_t delayq_id;
 
@@ -58,15 +56,80 @@ struct delayq_item {
     int64_t deadline;
 };
 
-/* Must return normally: no longjmp, exception or cancellation. */
+/* Its thread may be cancelled, but it must not leave by longjmp or an exception. */
 typedef void delayq_item_fn(const struct delayq_item *item, void *arg);
 
-/* Stops waits from another thread. Zero it before use; reset it only while no call uses it. */
-struct delayq_token {
-    int raised;
-};
+/* The core calls */
 
-/* Life cycle */
+/* `options` may be NULL. Fails with -ENOMEM, or -ENOTSUP if the kernel cannot inherit priority. */
+int delayq_create(delayq **queue, const struct delayq_options *options);
+
+/*
+ * Adds an item due after `delay`; a time in the past is due at once. `id` may be NULL. It is stored
+ * before any thread can take the item, so it may point into `data`. Fails with -ENOMEM, -ENOSPC
+ * (full) or -ESHUTDOWN.
+ */
+int delayq_offer(delayq *queue, int64_t delay, void *data, delayq_id *id);
+
+/* Moves a pending item, due or not; it keeps its id. Fails with -ENOENT or -ESHUTDOWN. */
+int delayq_reschedule(delayq *queue, delayq_id id, int64_t delay);
+
+/*
+ * Takes a pending item out, due or not; `item` may be NULL. Of a removal and a delivery that race,
+ * exactly one gets the item, and with it the data. A removal that loses gives -ENOENT.
+ */
+int delayq_remove(delayq *queue, delayq_id id, struct delayq_item *item);
+
+/*
+ * Blocks until an item is due and returns 0. Which of several takers gets it is unspecified.
+ * Fails with -ESHUTDOWN. A cancellation point; a cancelled take has taken nothing.
+ */
+int delayq_take(delayq *queue, struct delayq_item *item);
+
+/*
+ * For an event loop. Returns the queue's timerfd: made on the first call, non-blocking,
+ * close-on-exec and owned by the queue. It is readable while an item is due (from up to `slack`
+ * later), and for good once the queue is finished. There is no need to read it. Fails as
+ * timerfd_create does.
+ *
+ * It is exact until the head has moved 32 times without its firing. From then until it fires it is
+ * lazy: to save system calls, it may become readable before an item is due. A dispatch, poll, take
+ * or peek that finds nothing due leaves it quiet.
+ */
+int delayq_fd(delayq *queue);
+
+/*
+ * Call it once each time that the descriptor is readable. It passes up to `max` due items to
+ * `on_due`, one at a time and with no lock held, and returns how many, which may be 0. It then
+ * re-arms the descriptor, which reports what is left even to an edge-triggered watcher.
+ *
+ * An item that a callback removes is never passed. It stops at an item that fell due, or was
+ * offered or moved, after the call began, so it always ends, and a short count does not mean that
+ * nothing is due. It also stops after a callback that destroys the queue, or returns inside
+ * delayq_lock. Fails with -ESHUTDOWN, and with -EDEADLK inside delayq_lock or its own callback.
+ */
+int delayq_dispatch(delayq *queue, size_t max, delayq_item_fn *on_due, void *arg);
+
+/*
+ * Refuses further offers and reschedules, consumers' retries among them. Pending items are still
+ * delivered. Once none is left, or only items at DELAYQ_NEVER, the queue is finished: consumers
+ * get -ESHUTDOWN. To stop at once, follow it with delayq_clear.
+ */
+void delayq_close(delayq *queue);
+
+/*
+ * Removes every item and returns how many. Each is passed to `release`, unless that is NULL,
+ * under the rules of delayq_foreach. One that `release` itself removes is not passed or counted.
+ */
+size_t delayq_clear(delayq *queue, delayq_item_fn *release, void *arg);
+
+/*
+ * Frees the queue, but not its items' data, and closes its descriptor; NULL is ignored. First join
+ * every other thread that uses the queue, and stop watching the descriptor.
+ */
+void delayq_destroy(delayq *queue);
+
+/* Options */
 
 enum delayq_clock {
     DELAYQ_CLOCK_MONOTONIC,
@@ -81,11 +144,7 @@ enum delayq_flags {
      * A call that would block fails with -EDEADLK.
      */
     DELAYQ_SINGLE_THREAD = 1 << 0,
-    /*
-     * Let the descriptor become readable before an item is due, so that a consumer sometimes finds
-     * nothing. This saves a system call each time the head is removed or postponed, and most of
-     * the system calls when the head keeps moving earlier.
-     */
+    /* The descriptor is lazy from the start, and always: see delayq_fd. */
     DELAYQ_LAZY_REARM = 1 << 1,
     /* A delivered item stays in the queue until delayq_done: see "Held items". */
     DELAYQ_HOLD = 1 << 2,
@@ -103,42 +162,15 @@ struct delayq_options {
     uint64_t reserved[8]; /* Must be zero. */
 };
 
-/* `options` may be NULL. Fails with -ENOMEM, or -ENOTSUP if the kernel cannot inherit priority. */
-int delayq_create(delayq **queue, const struct delayq_options *options);
+/* More ways to add and move items */
 
-/*
- * Refuses further offers and reschedules, consumers' retries among them. Pending items are still
- * delivered. Once none is left, or only items at DELAYQ_NEVER, the queue is finished: consumers
- * get -ESHUTDOWN. To stop at once, follow it with delayq_clear.
- */
-void delayq_close(delayq *queue);
-
-/*
- * Frees the queue and closes its descriptor; NULL is ignored. First join every thread that uses
- * the queue, stop watching the descriptor, and release items' data with delayq_clear.
- */
-void delayq_destroy(delayq *queue);
-
-/* Adding and changing items */
-
-/*
- * Adds an item due after `delay`, or at `deadline`; a time in the past is due at once. `id` may
- * be NULL. It is stored before any thread can take the item, so it may point into `data`. Fails
- * with -ENOMEM, -ENOSPC (full) or -ESHUTDOWN.
- */
-int delayq_offer(delayq *queue, int64_t delay, void *data, delayq_id *id);
+/* As delayq_offer and delayq_reschedule, with a time on the queue's clock in place of a delay. */
 int delayq_offer_at(delayq *queue, int64_t deadline, void *data, delayq_id *id);
+int delayq_reschedule_at(delayq *queue, delayq_id id, int64_t deadline);
 
-/*
- * As delayq_offer, but a full queue makes it wait for room. `delay` counts from the call.
- * `timeout`, `token`, -EINTR, -ETIMEDOUT, -EDEADLK and cancellation are as in delayq_take_many.
- * delayq_close ends the wait with -ESHUTDOWN. A consumer must not wait here: it may be the one
- * that would make the room.
- */
-int delayq_put(delayq *queue, int64_t delay, void *data, delayq_id *id, int64_t timeout,
-               struct delayq_token *token);
-int delayq_put_at(delayq *queue, int64_t deadline, void *data, delayq_id *id, int64_t timeout,
-                  struct delayq_token *token);
+/* As delayq_reschedule, but only ever moves an item earlier. Returns 0 whether or not it moved. */
+int delayq_hasten(delayq *queue, delayq_id id, int64_t delay);
+int delayq_hasten_at(delayq *queue, delayq_id id, int64_t deadline);
 
 /*
  * Offers a delivered item again, under a new id, at the first of deadline + period, deadline +
@@ -148,33 +180,12 @@ int delayq_put_at(delayq *queue, int64_t deadline, void *data, delayq_id *id, in
  */
 int64_t delayq_repeat(delayq *queue, const struct delayq_item *item, int64_t period, delayq_id *id);
 
-/* Moves a pending item, due or not; it keeps its id. Fails with -ENOENT or -ESHUTDOWN. */
-int delayq_reschedule(delayq *queue, delayq_id id, int64_t delay);
-int delayq_reschedule_at(delayq *queue, delayq_id id, int64_t deadline);
+/* Batches, and waits with a limit */
 
-/* As delayq_reschedule, but only ever moves an item earlier. Returns 0 whether or not it moved. */
-int delayq_hasten(delayq *queue, delayq_id id, int64_t delay);
-int delayq_hasten_at(delayq *queue, delayq_id id, int64_t deadline);
-
-/*
- * Takes a pending item out, due or not; `item` may be NULL. Of a removal and a delivery that
- * race, exactly one gets the item: after -ENOENT a consumer may still be using its data.
- */
-int delayq_remove(delayq *queue, delayq_id id, struct delayq_item *item);
-
-/*
- * Removes every item and returns how many. Each is passed to `release`, unless that is NULL,
- * under the rules of delayq_foreach. One that `release` itself removes is not passed or counted.
- */
-size_t delayq_clear(delayq *queue, delayq_item_fn *release, void *arg);
-
-/* Consuming from threads */
-
-/*
- * Blocks until an item is due and returns 0. Which of several takers gets it is unspecified.
- * Fails with -ESHUTDOWN. A cancellation point; a cancelled take has taken nothing.
- */
-int delayq_take(delayq *queue, struct delayq_item *item);
+/* Stops waits from another thread. Zero it before use; reset it only while no call uses it. */
+struct delayq_token {
+    int raised;
+};
 
 /*
  * As delayq_take, but takes up to `max` due items and returns how many. `timeout` (0 or more)
@@ -185,57 +196,40 @@ int delayq_take(delayq *queue, struct delayq_item *item);
 int delayq_take_many(delayq *queue, struct delayq_item *items, size_t max, int64_t timeout,
                      struct delayq_token *token);
 
-/* Ends every current and later wait on `queue` that uses `token`: a take, a put or a cancel. */
-void delayq_interrupt(delayq *queue, struct delayq_token *token);
-
-/* Consuming from an event loop */
-
 /*
- * Returns the queue's timerfd: made on the first call, non-blocking, close-on-exec and owned by
- * the queue. It is readable while an item is due (from up to `slack` later), and for good once
- * the queue is finished. When it is readable call delayq_dispatch, which may find that another
- * thread was first. There is no need to read it. Fails as timerfd_create does.
- */
-int delayq_fd(delayq *queue);
-
-/*
- * For a readable descriptor: passes up to `max` due items to `on_due`, one at a time and with no
- * lock held, and returns how many. An item that a callback removes is never passed. It stops at an
- * item that fell due, or was offered or moved, after the call began, so it always ends, and a short
- * count does not mean that nothing is due. One call for each event is enough: the descriptor is
- * re-armed at the end, and reports what is left even to an edge-triggered watcher. Fails as
- * delayq_poll does, and with -EDEADLK inside delayq_lock or its own callback. If a callback
- * returns while it holds delayq_lock, the dispatch ends there.
- */
-int delayq_dispatch(delayq *queue, size_t max, delayq_item_fn *on_due, void *arg);
-
-/*
- * Takes up to `max` due items without blocking and returns how many. They are all delivered at
- * once, so handling one must not free another's data. If you read the descriptor, or watch it
- * edge-triggered or with a multishot poll, repeat this until it returns fewer than `max`. On
- * -ESHUTDOWN, stop watching.
+ * Takes up to `max` due items without blocking, all at once, and returns how many, which may be 0.
+ * Only a count below `max` re-arms the descriptor as delayq_dispatch does. Fails with -ESHUTDOWN.
  */
 int delayq_poll(delayq *queue, struct delayq_item *items, size_t max);
 
-/* Held items */
+/*
+ * As delayq_offer, but a full queue makes it wait for room. Puts get room in the order that they
+ * came, though an offer may take it first. `delay` counts from the call. `timeout`, `token`,
+ * -EINTR, -ETIMEDOUT, -EDEADLK and cancellation are as in delayq_take_many. delayq_close ends the
+ * wait with -ESHUTDOWN.
+ */
+int delayq_put(delayq *queue, int64_t delay, void *data, delayq_id *id, int64_t timeout,
+               struct delayq_token *token);
+int delayq_put_at(delayq *queue, int64_t deadline, void *data, delayq_id *id, int64_t timeout,
+                  struct delayq_token *token);
+
+/* Ends every current and later wait on `queue` that uses `token`: a take, a put or a cancel. */
+void delayq_interrupt(delayq *queue, struct delayq_token *token);
+
+/* Held items. The rules for using them, and for freeing their data, are in delayq_done(3). */
 
 /*
- * In a DELAYQ_HOLD queue, a delivered item is held until its consumer calls delayq_done, exactly
- * once, also from a callback or a cancellation handler. It keeps its id, counts towards `capacity`
- * and delayq_reserve, and is not delivered again meanwhile.
- *
- * For each item, exactly one of delayq_done, delayq_cancel and delayq_remove returns 0, unless
- * delayq_clear takes it while it is pending. Choose one way to free its data:
- * - If only the queue points to it, whoever gets that 0 frees it. Keep the id outside the data.
- * - If it has an owner, consumers ignore what delayq_done returns, and the owner frees it once
- *   delayq_cancel has given 0 or -ENOENT.
+ * In a DELAYQ_HOLD queue, a delivered item is held until delayq_done. It keeps its id, counts
+ * towards `capacity` and delayq_reserve, and is not delivered again meanwhile. For each item,
+ * exactly one of delayq_done, delayq_cancel and delayq_remove returns 0, unless delayq_clear takes
+ * it while it is pending.
  *
  * On a held item:
  * - Any thread may set its next deadline, at which it is pending again after delayq_done.
  *   delayq_reschedule always sets it, delayq_hasten if there is none or a later one, and
- *   delayq_repeat if there is none. They fail with -ENOENT once it is cancelled, and with
- *   -ESHUTDOWN once the queue is closed. With DELAYQ_HOLD, delayq_repeat fails with -ENOENT on an
- *   item that is not held.
+ *   delayq_repeat if there is none. They fail with -ENOENT after delayq_cancel, else with
+ *   -ESHUTDOWN if the queue is closed, else with -ENOENT after delayq_clear. With DELAYQ_HOLD,
+ *   delayq_repeat fails with -ENOENT on an item that is not held.
  * - delayq_remove fails with -EBUSY.
  * - delayq_get returns its state, and gives its next deadline, or else DELAYQ_NEVER.
  * - delayq_clear cancels it without waiting, and neither passes nor counts it.
@@ -251,19 +245,19 @@ enum delayq_state {
 
 /*
  * Ends a hold; any thread may call it. Returns 0 if the item has left the queue with this call, and
- * 1 if it is pending again or a waiting delayq_cancel has it. Either way, another thread may be
- * freeing its data unless this 0 made it yours. Fails with -ENOENT if `id` is not held.
+ * 1 if it is pending again or a waiting delayq_cancel has it. Fails with -ENOENT if `id` is not
+ * held.
  */
 int delayq_done(delayq *queue, delayq_id id);
 
 /*
  * Makes sure that an item is never delivered again, and if it is held, waits for its delayq_done.
- * `item` and `token` may be NULL. Pass a `timeout` of 0 from a handler, or under a lock that a
- * handler takes. Not a cancellation point.
+ * `item` and `token` may be NULL. Not a cancellation point.
  *   0             This call took it out, and no consumer has it.
  *   -ENOENT       Another call took it out, and no consumer has it.
  *   -EINPROGRESS  `timeout` or `token` ended the wait. It is still held, and stays cancelled.
- *   -EDEADLK      It would wait inside delayq_lock or a DELAYQ_SINGLE_THREAD queue. No change.
+ *   -EDEADLK      It would wait inside delayq_lock or a DELAYQ_SINGLE_THREAD queue, or with no
+ *                 timeout for a dispatch callback that is, or waits for, the caller. No change.
  *   -EINVAL       The queue lacks DELAYQ_HOLD.
  */
 int delayq_cancel(delayq *queue, delayq_id id, struct delayq_item *item, int64_t timeout,
@@ -329,12 +323,12 @@ void delayq_get_lateness(delayq *queue, uint64_t counts[DELAYQ_LATENESS_BUCKETS]
  * Makes one thread's calls between the two an atomic step: the descriptor is re-armed, and takers
  * are woken, only at its end. It is a mutex, and may guard your own data too. The pair nests. A
  * call that would block inside it fails with -EDEADLK, and no call inside it is a cancellation
- * point.
+ * point. No call sleeps but to wait for this lock, or for what its caller asked.
  */
 void delayq_lock(delayq *queue);
 void delayq_unlock(delayq *queue);
 
-/* Memory */
+/* Memory. It goes back to the system by itself as items leave. */
 
 /*
  * Makes room, so that no call allocates while at most `count` items are pending or held. Fails with
@@ -342,12 +336,21 @@ void delayq_unlock(delayq *queue);
  */
 int delayq_reserve(delayq *queue, size_t count);
 
-/* Gives back the pages that hold no item, reserved room too. Ids, live or stale, are unaffected. */
+/*
+ * Gives back at once all the pages that hold no item, reserved room and address space too. Ids,
+ * live or stale, are unaffected.
+ */
 void delayq_trim(delayq *queue);
 
 /* Time */
 
 int64_t delayq_now(delayq *queue);
+
+/*
+ * `count` units in nanoseconds, as in delayq_duration(minutes, DELAYQ_SEC(60)). It rounds to the
+ * nearest, and saturates. NaN gives DELAYQ_NEVER.
+ */
+int64_t delayq_duration(double count, int64_t unit);
 
 /* Moves a DELAYQ_CLOCK_MANUAL clock forward, waking takers and the descriptor as time would. */
 int delayq_advance(delayq *queue, int64_t elapsed);

@@ -12,13 +12,6 @@ struct connection {
     delayq_id timer;
 };
 
-static delayq_id offer_job(void)
-{
-    delayq_id id = 0;
-    assert_ok(delayq_offer(queue, 0, malloc(1), &id));
-    return id;
-}
-
 static struct delayq_item take_now(void)
 {
     struct delayq_item item;
@@ -34,53 +27,50 @@ static int state_of(delayq_id id)
 
 TEST(the_guides_own_test_passes)
 {
-    test_idle_timeout();
+    test_timeout();
 }
 
-TEST(each_consumer_ends_the_sessions_and_stops_when_the_queue_is_finished)
+TEST_TWICE(a_loop_ends_the_sessions_and_stops_when_the_queue_is_finished, your_own, the_librarys)
 {
-    for (int consumer = 0; consumer < 3; consumer++) {
-        REMAKE_MANUAL();
-        assert_ok(open_session(queue, 1, NULL));
-        assert_ok(open_session(queue, 2, NULL));
-        delayq_close(queue);
-        advance(DELAYQ_SEC(30));
-        if (consumer == 0) {
-            take_sessions(queue);
-        } else if (consumer == 1) {
-            assert_ok(run_sessions(queue));
-        } else {
-            assert_true(on_queue_readable(queue));
-            assert_false(on_queue_readable(queue));
-        }
-        assert_equal(stats().delivered, 2);
+    assert_ok(open_session(queue, 1, NULL));
+    assert_ok(open_session(queue, 2, NULL));
+    delayq_close(queue);
+    advance(DELAYQ_SEC(30));
+    if (variant == 1) {
+        assert_true(on_queue_readable(queue));
+        assert_false(on_queue_readable(queue));
+    } else {
+        assert_ok(run_loop(queue, end_session));
     }
+    assert_equal(stats().delivered, 2);
+    assert_equal(open_session(queue, 3, NULL), -ESHUTDOWN);
 }
 
-TEST(a_removal_frees_only_what_it_got)
+TEST(a_session_expires_when_it_has_been_idle_for_thirty_seconds)
 {
-    delayq_id id = offer_job();
+    delayq_id timeout;
+    assert_ok(open_session(queue, 1, &timeout));
+    advance(DELAYQ_SEC(20));
+    assert_ok(touch_session(queue, timeout));
+    advance(DELAYQ_SEC(30) - 1);
+    assert_true(on_queue_readable(queue));
+    assert_equal(delayq_size(queue), 1);
+    advance(1);
+    assert_true(on_queue_readable(queue));
+    assert_equal(touch_session(queue, timeout), -ENOENT);
+}
+
+TEST(a_log_out_frees_only_what_it_got)
+{
+    delayq_id timeout;
+    assert_ok(open_session(queue, 1, &timeout));
+    advance(DELAYQ_SEC(30));
     struct delayq_item item = take_now();
-    remove_and_free(queue, id);
-    free(item.data);
-    remove_and_free(queue, offer_job());
+    log_out(queue, timeout);
+    end_session(&item, NULL);
+    assert_ok(open_session(queue, 2, &timeout));
+    log_out(queue, timeout);
     assert_equal(stats().removed, 1);
-}
-
-TEST(a_job_is_freed_once_whenever_it_is_cancelled)
-{
-    REMAKE_MANUAL(.flags = DELAYQ_HOLD);
-    delayq_id id = offer_job();
-    cancel_job(queue, id);
-    assert_equal(state_of(id), -ENOENT);
-
-    id = offer_job();
-    struct delayq_item item = take_now();
-    cancel_job(queue, id);
-    assert_equal(state_of(id), DELAYQ_HELD_CANCELLED);
-    finish_job(queue, &item);
-    assert_equal(state_of(id), -ENOENT);
-    cancel_job(queue, id);
 }
 
 static void *free_from_owner(void *connection)
@@ -212,9 +202,11 @@ enum {
 static atomic_int runs[JOBS];
 static atomic_int frees[JOBS];
 static atomic_int saves[JOBS];
+static atomic_int saved_with_time_left;
 
-bool run_job(void *job)
+bool run_job(void *job, int64_t *retry_delay)
 {
+    *retry_delay = DELAYQ_NEVER; /* So that a drain does not wait for it. */
     runs[(intptr_t)job]++;
     sleep_for(DELAYQ_MS(10));
     return job != data_of(FAILS);
@@ -227,8 +219,55 @@ void free_job(void *job)
 
 void save_job(const struct delayq_item *item, void *arg)
 {
-    (void)arg;
     saves[number_of(item)]++;
+    saved_with_time_left += item->deadline > delayq_now(arg);
+}
+
+static void forget_jobs(void)
+{
+    for (int job = 0; job < JOBS; job++)
+        runs[job] = frees[job] = saves[job] = 0;
+    saved_with_time_left = 0;
+}
+
+TEST(a_cancel_frees_a_waiting_job_and_leaves_a_running_one_to_its_worker)
+{
+    REMAKE_MANUAL(.flags = DELAYQ_HOLD);
+    forget_jobs();
+    delayq_id waiting = offer_at(0, WAITS);
+    assert_equal(cancel_job(queue, waiting), 0);
+    assert_equal(cancel_job(queue, waiting), -ENOENT);
+    assert_equal(frees[WAITS], 1);
+
+    delayq_id running = offer_at(0, FAILS);
+    take_now();
+    assert_equal(cancel_job(queue, running), -EINPROGRESS);
+    assert_equal(frees[FAILS], 0);
+    assert_equal(delayq_done(queue, running), 0);
+}
+
+static void serve(delayq *jobs)
+{
+    for (int job = 0; job < JOBS; job++)
+        assert_ok(delayq_offer(jobs, job == WAITS ? DELAYQ_SEC(3600) : 0, data_of(job), NULL));
+    AWAIT(runs[SUCCEEDS] && runs[FAILS]);
+}
+
+static void assert_the_unfinished_are_saved(void)
+{
+    for (int job = 0; job < JOBS; job++) {
+        assert_equal(runs[job], job != WAITS);
+        assert_equal(frees[job], job == SUCCEEDS);
+        assert_equal(saves[job], job != SUCCEEDS);
+    }
+}
+
+TEST(a_deploy_ends_the_running_jobs_and_saves_the_rest_with_their_time_left)
+{
+    forget_jobs();
+    assert_ok(run_pool(serve));
+    assert_the_unfinished_are_saved();
+    assert_equal(saved_with_time_left, 2);
 }
 
 static void *be_a_worker(void *stop)
@@ -237,29 +276,22 @@ static void *be_a_worker(void *stop)
     return NULL;
 }
 
-TEST_VARIANT(a_shutdown_ends_the_running_jobs_and_saves_the_rest, for_a_deploy, 0)
 TEST_TWICE(a_shutdown_ends_the_running_jobs_and_saves_the_rest, when_drained, saving_first)
 {
     REMAKE(.flags = DELAYQ_HOLD);
+    forget_jobs();
     for (int job = 0; job < JOBS; job++) {
-        runs[job] = frees[job] = saves[job] = 0;
         int64_t wait = variant == 1 ? DELAYQ_NEVER : DELAYQ_SEC(3600);
         assert_ok(delayq_offer(queue, job == WAITS ? wait : 0, data_of(job), NULL));
     }
     struct delayq_token stop = {0};
     pthread_t workers[] = {start_thread(be_a_worker, &stop), start_thread(be_a_worker, &stop)};
     AWAIT(runs[SUCCEEDS] && runs[FAILS]);
-    if (variant == 0)
-        stop_for_deploy(queue, &stop, workers, COUNT_OF(workers));
-    else if (variant == 1)
+    if (variant == 1)
         stop_when_drained(queue, workers, COUNT_OF(workers));
     else
         stop_saving_first(queue, workers, COUNT_OF(workers));
-    for (int job = 0; job < JOBS; job++) {
-        assert_equal(frees[job], job == SUCCEEDS);
-        assert_equal(saves[job], job != SUCCEEDS);
-    }
-    assert_equal(runs[WAITS], 0);
+    assert_the_unfinished_are_saved();
 }
 
 TEST(the_log_line_labels_each_count_with_its_bound)

@@ -1,12 +1,12 @@
-/* The shutdown guide's own code, with the guide's retry, under every schedule. */
+/* The guide's worker pool, and each way to shut it down, under every schedule. */
 #include "explore/search.h"
 #include "support/guide.h"
 
 #include <stdlib.h>
 
 #define JOB_TIME DELAYQ_MS(1)
-/* The page's worker retries after a second. */
-#define RETRY_TIME (JOB_TIME + DELAYQ_SEC(1))
+#define RETRY_DELAY DELAYQ_SEC(1)
+#define RETRY_TIME (JOB_TIME + RETRY_DELAY)
 
 enum recipe {
     FOR_DEPLOY,
@@ -61,7 +61,7 @@ static void require_idle(const struct job *job)
     REQUIRE(!job->running, "a job is taken from its worker");
 }
 
-bool run_job(void *data)
+bool run_job(void *data, int64_t *retry_delay)
 {
     struct job *job = data;
     require_idle(job);
@@ -69,6 +69,7 @@ bool run_job(void *data)
     thread_sleep(JOB_TIME);
     job->running = false;
     job->succeeded = ++job->attempts > 1 || job != &jobs[FLAKY];
+    *retry_delay = RETRY_DELAY;
     return job->succeeded;
 }
 
@@ -107,13 +108,20 @@ static void follow_recipe(void)
         REQUIRE(!jobs[i].running, "a job is still running after the shutdown");
 }
 
-static void cancel_flaky(int64_t timeout)
+static int cancel_and_wait(delayq_id id)
 {
     struct delayq_item item;
-    int result = delayq_cancel(queue, jobs[FLAKY].id, &item, timeout, NULL);
-    jobs[FLAKY].cancelled = result == 0 || result == -EINPROGRESS;
+    int result = delayq_cancel(queue, id, &item, DELAYQ_NEVER, NULL);
     if (result == 0)
         free_job(item.data);
+    return result;
+}
+
+static void cancel_flaky(void)
+{
+    delayq_id id = jobs[FLAKY].id;
+    int result = request == CANCEL_AT_ONCE ? cancel_job(queue, id) : cancel_and_wait(id);
+    jobs[FLAKY].cancelled = result == 0 || result == -EINPROGRESS;
 }
 
 static void run_thread(int thread)
@@ -127,7 +135,7 @@ static void run_thread(int thread)
     else if (request == OFFER_ANOTHER)
         delayq_offer(queue, 0, &jobs[LATE], &jobs[LATE].id);
     else
-        cancel_flaky(request == CANCEL_AT_ONCE ? 0 : DELAYQ_NEVER);
+        cancel_flaky();
 }
 
 static const char *audit(const struct job *job)

@@ -10,30 +10,29 @@
 int open_session(delayq *queue, int user, delayq_id *timeout);
 int touch_session(delayq *queue, delayq_id timeout);
 void end_session(const struct delayq_item *item, void *arg);
-void *take_sessions(void *queue);
+void log_out(delayq *queue, delayq_id timeout);
 bool on_queue_readable(delayq *queue);
-int run_sessions(delayq *queue);
-void test_idle_timeout(void);
-
-struct connection;
-void remove_and_free(delayq *queue, delayq_id id);
-void finish_job(delayq *queue, const struct delayq_item *item);
-void cancel_job(delayq *queue, delayq_id id);
-int free_connection(delayq *queue, struct connection *connection);
-void on_idle(const struct delayq_item *item, void *queue);
 
 int retry(delayq *queue, const struct delayq_item *item, int64_t delay);
-int64_t backoff(int attempt, uint64_t noise);
-int submit(delayq *queue, void *job);
-
 void run_worker(delayq *queue, struct delayq_token *stop);
+int cancel_job(delayq *queue, delayq_id id);
 void stop_for_deploy(delayq *queue, struct delayq_token *stop, const pthread_t *workers, int count);
+int run_pool(void (*serve)(delayq *queue));
+/* The guide leaves these to its reader. */
+bool run_job(void *job, int64_t *retry_delay);
+void free_job(void *job);
+void save_job(const struct delayq_item *item, void *queue);
+
 void stop_when_drained(delayq *queue, const pthread_t *workers, int count);
 void stop_saving_first(delayq *queue, const pthread_t *workers, int count);
-/* That page leaves these to its reader. */
-bool run_job(void *job);
-void free_job(void *job);
-void save_job(const struct delayq_item *item, void *arg);
+
+int64_t backoff(int attempt, uint64_t noise);
+int submit(delayq *queue, void *job);
+struct connection;
+int free_connection(delayq *queue, struct connection *connection);
+void on_idle(const struct delayq_item *item, void *queue);
+int run_loop(delayq *queue, delayq_item_fn *on_due);
+void test_timeout(void);
 
 void log_lateness(delayq *queue, FILE *log);
 int create_loop_queue(delayq **queue);
