@@ -56,7 +56,7 @@ struct delayq_item {
     int64_t deadline;
 };
 
-/* Its thread may be cancelled, but it must not leave by longjmp or an exception. */
+/* It may destroy the queue, or be cancelled, but must not leave by longjmp or an exception. */
 typedef void delayq_item_fn(const struct delayq_item *item, void *arg);
 
 /* The core calls */
