@@ -181,12 +181,13 @@ TEST(reading_a_system_clock_does_not_wait_for_the_lock)
 static void make_and_destroy_a_queue(void)
 {
     delayq *made = NULL;
-    REQUIRE(delayq_create(&made, NULL) == 0, "no queue could be made");
+    struct delayq_options options = {.flags = variant == 2 ? DELAYQ_SINGLE_THREAD : 0};
+    REQUIRE(delayq_create(&made, &options) == 0, "no queue could be made");
     delayq_destroy(made);
 }
 
 /* The scheduler fails a thread that unlocks a mutex which is free, or destroys one that is held. */
-TEST(making_and_destroying_a_queue_misuses_no_mutex)
+TEST_TWICE(making_and_destroying_a_queue_misuses_no_mutex, thread_safe, single_thread)
 {
     perform(make_and_destroy_a_queue, NULL, 0, 0, (struct schedule){0});
 }
