@@ -68,7 +68,7 @@ TEST_TWICE(consumers_do_not_starve_a_producer, one, four)
     int consumers = variant == 1 ? 1 : 4;
     perform(call_now_and_then, drain, consumers, 0, busy_lock);
     assert_in_range(longest_call, 0,
-                    3 * consumers * (busy_lock.wake_latency + busy_lock.call_time));
+                    (busy_lock.wake_latency + busy_lock.call_time) * 3 * consumers);
 }
 
 static void call_once(int thread)
