@@ -170,10 +170,19 @@ class Source:
             yield Mutant(f"{self.path.name} {owner}: «its locking→»", self.path,
                          self.text.count("\n", 0, start) + 1, start, end, new)
 
+    def probes(self) -> Iterator[int]:
+        """The tokens that only a tracer notices: each PROBE, and an `if` that controls one."""
+        for at, (owner, _) in self.owners.items():
+            call = self.partner(at + 1) + 1 if self.words[at] == "if" else at
+            if owner == "PROBE":
+                yield at
+            elif self.words[call] == "PROBE":
+                yield from range(at, self.partner(call + 1))
+
     def mutants(self) -> Iterator[Mutant]:
         for owner, body in dict.fromkeys(self.owners.values()):
             yield from self.without_lock(owner, body)
-        for at in self.owners:
+        for at in sorted(self.owners.keys() - set(self.probes())):
             if end := self.end_of_action(at):
                 yield self.mutant(at, end - 1, "")
             if self.words[at] == "if":
