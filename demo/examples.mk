@@ -65,6 +65,7 @@ $(GUIDE:.c=.o): %.o: %.c tests/support/guide.h $(STATIC)
 	$(call say,CC)$(COMPILE) -UNDEBUG -include tests/support/guide.h -c $< -o $@
 
 $(BUILD)/tests/demo/test_guide: $(GUIDE:.c=.o)
+$(BUILD)/tests/queue/test_diagnosis: $(BUILD)/docs/pages/guide/troubleshooting.o
 $(BUILD)/tests/demo/test_interleavings_shutdown: $(filter %/guide.o %/shutdown.o,$(GUIDE:.c=.o))
 
 $(BUILD)/docs/readme-1.c $(BUILD)/docs/readme-2.c: $(BUILD)/docs/readme-%.c: README.md

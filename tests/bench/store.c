@@ -354,6 +354,23 @@ static void walk(int count)
     print_time("foreach", walked - begin);
 }
 
+/* `count` items, of which ten that are scattered through them are held. */
+static void look(int count)
+{
+    queue = new_queue(DELAYQ_HOLD);
+    for (int i = 0; i < count; i++)
+        MUST(delayq_offer_at(queue, i % (count / 10) ? DELAYQ_NEVER - i : 0, NULL, NULL) == 0);
+    struct delayq_item held[10];
+    MUST(delayq_poll(queue, held, COUNT_OF(held)) == COUNT_OF(held));
+    struct delayq_stats stats;
+    int64_t begin = monotonic_now();
+    delayq_get_stats(queue, &stats);
+    int64_t read = monotonic_now();
+    delayq_foreach_held(queue, ignore_item, NULL);
+    print_time("foreach_held", monotonic_now() - read);
+    print_time("get_stats", read - begin);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -376,6 +393,7 @@ int main(int argc, char **argv)
         {"limited", limited},
         {"waves", waves},
         {"walk", walk},
+        {"look", look},
     };
     MUST(argc == 3);
     int chosen = FIND(argv[1], scenarios);

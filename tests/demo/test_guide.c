@@ -293,25 +293,3 @@ TEST_TWICE(a_shutdown_ends_the_running_jobs_and_saves_the_rest, when_drained, sa
         stop_saving_first(queue, workers, COUNT_OF(workers));
     assert_the_unfinished_are_saved();
 }
-
-TEST(the_log_line_labels_each_count_with_its_bound)
-{
-    offer_at(0, 1);
-    offer_at(DELAYQ_MS(1), 2);
-    advance(DELAYQ_MS(3));
-    assert_equal(poll_one(), 1);
-    char line[256] = "";
-    FILE *log = fmemopen(line, sizeof(line), "w");
-    log_lateness(queue, log);
-    assert_ok(fclose(log));
-    assert_string_equal(
-        line, "waiting=0 overdue=2000000 lock_wait=0 overslept=0 under_4096us=1 later=0\n");
-}
-
-TEST(a_loops_own_queue_never_blocks)
-{
-    delayq_destroy(queue);
-    assert_ok(create_loop_queue(&queue));
-    struct delayq_item item;
-    assert_equal(delayq_take(queue, &item), -EDEADLK);
-}

@@ -1,9 +1,12 @@
-/* Stages each cause of late items, and checks that the table in docs/guide/lateness.md names it. */
-#include "support/check.h"
+/* Stages each incident of docs/guide/troubleshooting.md, and follows that page to its cause. */
+#include "support/blocked.h"
+#include "support/guide.h"
 
 #include <signal.h>
-#include <sys/epoll.h>
+#include <stdlib.h>
 #include <unistd.h>
+
+/* An item fires late */
 
 enum cause {
     NOT_LATE,
@@ -11,6 +14,7 @@ enum cause {
     NO_CPU,
     TOO_MUCH_SLACK,
     SLOW_CONSUMERS,
+    OFFERED_LATE,
     UNEXPLAINED
 };
 
@@ -46,9 +50,9 @@ static enum cause diagnose(void)
         return !overslept ? HELD_LOCK : !locked ? NO_CPU : UNEXPLAINED;
     if (during.waiting > 0 && during.overdue > (uint64_t)slack + much)
         return NO_CPU;
-    if (least <= slack && during.waiting > 0 && during.overdue > 0)
+    if (least <= slack)
         return TOO_MUCH_SLACK;
-    return during.overdue > much && during.waiting == 0 ? SLOW_CONSUMERS : UNEXPLAINED;
+    return during.overdue > much && during.waiting == 0 ? SLOW_CONSUMERS : OFFERED_LATE;
 }
 
 /* A busy machine adds delays of its own, so a stage is tried again with a stall to dwarf them. */
@@ -224,22 +228,18 @@ TEST_TWICE(a_slow_handler_shows_as_an_overdue_item_with_nobody_waiting, in_a_tak
     expect(SLOW_CONSUMERS, run_a_slow_handler);
 }
 
-TEST(every_loop_on_a_queue_wakes_for_an_item_that_only_one_gets)
+static void offer_a_deadline_that_has_passed(void)
 {
-    int loops[4];
-    for (int i = 0; i < COUNT_OF(loops); i++) {
-        loops[i] = epoll_create1(EPOLL_CLOEXEC);
-        struct epoll_event event = {.events = EPOLLIN};
-        assert_ok(epoll_ctl(loops[i], EPOLL_CTL_ADD, delayq_fd(queue), &event));
-    }
-    offer_at(10, 1);
-    advance(10);
-    for (int i = 0; i < COUNT_OF(loops); i++)
-        assert_true(is_readable(loops[i], PATIENCE));
-    for (int i = 0; i < COUNT_OF(loops); i++) {
-        assert_equal(delayq_dispatch(queue, 1024, ignore_item, NULL), i == 0);
-        close(loops[i]);
-    }
+    struct taker taker = {0};
+    start_taker(&taker);
+    during = stats();
+    offer_at(monotonic() - stall, 1);
+    assert_equal(join_taker(&taker), 1);
+}
+
+TEST(a_deadline_in_the_past_shows_as_lateness_with_no_other_sign)
+{
+    expect(OFFERED_LATE, offer_a_deadline_that_has_passed);
 }
 
 static void *take(void *arg)
@@ -263,4 +263,190 @@ TEST(only_one_of_several_takers_wakes_for_an_item)
     delayq_close(queue);
     for (int i = 0; i < COUNT_OF(takers); i++)
         join_thread(takers[i]);
+}
+
+/* An item never fires */
+
+static int state_of(delayq_id id)
+{
+    return delayq_get(queue, id, &(struct delayq_item){0});
+}
+
+TEST(a_deadline_from_another_clock_shows_as_pending_far_ahead)
+{
+    REMAKE();
+    delayq_id id = offer_at(DELAYQ_SEC(1700000000), 1); /* A date in 2023. */
+    assert_equal(poll_one(), 0);
+    assert_true(deadline_of(id) - delayq_now(queue) > 365 * DELAYQ_SEC(86400));
+    assert_equal(stats().overdue, 0);
+}
+
+TEST_TWICE(an_item_that_is_always_postponed_never_fires, by_reschedule, but_not_by_hasten)
+{
+    delayq_id id = offer_at(10, 1);
+    for (int64_t last = 10; last < 100; last += 5) {
+        advance(5);
+        assert_ok((variant == 1 ? delayq_reschedule : delayq_hasten)(queue, id, 10));
+        assert_equal(deadline_of(id), variant == 1 ? last + 5 : 10);
+    }
+    assert_equal(poll_one(), variant == 2);
+}
+
+TEST(a_consumer_that_has_gone_shows_as_an_overdue_item_with_nobody_waiting)
+{
+    struct taker taker = {0};
+    offer_at(10, 1);
+    delayq_id id = offer_at(20, 2);
+    start_taker(&taker);
+    assert_equal(stats().waiting, 1);
+    advance(100);
+    assert_equal(join_taker(&taker), 1);
+    assert_equal(state_of(id), DELAYQ_PENDING);
+    assert_equal(stats().overdue, 80);
+    assert_equal(stats().waiting, 0);
+}
+
+TEST(an_offer_that_found_no_room_shows_as_full)
+{
+    REMAKE_MANUAL(.capacity = 1);
+    offer_at(10, 1);
+    delayq_id id = 0;
+    assert_equal(delayq_offer(queue, 0, NULL, &id), -ENOSPC);
+    assert_equal(state_of(id), -ENOENT);
+    assert_equal(stats().full, 1);
+}
+
+/* An item is stuck in a worker */
+
+static void copy_item(const struct delayq_item *item, void *copy)
+{
+    *(struct delayq_item *)copy = *item;
+}
+
+static void *skip_done_for_item_2(void *arg)
+{
+    for (struct delayq_item item; delayq_take(queue, &item) == 0;)
+        if (number_of(&item) != 2)
+            delayq_done(queue, item.id);
+    return arg;
+}
+
+TEST(a_skipped_done_shows_as_a_hold_that_ages_while_every_worker_waits)
+{
+    REMAKE_MANUAL(.flags = DELAYQ_HOLD);
+    for (int number = 1; number <= 3; number++)
+        offer_at(0, number);
+    pthread_t worker = start_thread(skip_done_for_item_2, NULL);
+    await_waiters(1);
+    for (int hours = 1; hours <= 2; hours++) {
+        advance(DELAYQ_SEC(3600));
+        assert_equal(stats().longest_held, hours * DELAYQ_SEC(3600));
+    }
+    struct delayq_item stuck = {0};
+    delayq_foreach_held(queue, copy_item, &stuck);
+    assert_equal(number_of(&stuck), 2);
+    delayq_close(queue);
+    join_thread(worker);
+}
+
+static pthread_mutex_t job_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static int cancel_under_the_jobs_lock(struct blocked *call)
+{
+    pthread_mutex_lock(&job_lock);
+    int result = delayq_cancel(queue, call->item.id, NULL, call->timeout, call->token);
+    pthread_mutex_unlock(&job_lock);
+    return result;
+}
+
+static int run_job_with_its_lock(struct blocked *call)
+{
+    pthread_mutex_lock(&job_lock);
+    pthread_mutex_unlock(&job_lock);
+    return delayq_done(queue, call->item.id);
+}
+
+TEST(a_cancel_under_the_jobs_lock_shows_as_a_cancelled_hold_that_ages)
+{
+    REMAKE_MANUAL(.flags = DELAYQ_HOLD);
+    struct delayq_token token = {0};
+    struct blocked cancel = {.item.id = offer_at(0, 1), .token = &token};
+    struct blocked job = {.item = cancel.item};
+    assert_equal(poll_one(), 1);
+    start_blocked(&cancel, cancel_under_the_jobs_lock);
+    AWAIT(state_of(job.item.id) == DELAYQ_HELD_CANCELLED);
+    start_blocked(&job, run_job_with_its_lock);
+    advance(100);
+    assert_equal(stats().longest_held, 100);
+    delayq_interrupt(queue, &token);
+    assert_equal(join_blocked(&cancel), -EINPROGRESS);
+    assert_ok(join_blocked(&job));
+}
+
+/* The page's code */
+
+/* The page's job is one int. */
+static delayq_id offer_job(int64_t deadline, int tenant)
+{
+    int *job = malloc(sizeof(*job));
+    assert_non_null(job);
+    *job = tenant;
+    delayq_id id = 0;
+    assert_ok(delayq_offer_at(queue, deadline, job, &id));
+    return id;
+}
+
+TEST(dropping_a_tenant_ends_its_pending_and_running_jobs_and_no_others)
+{
+    REMAKE_MANUAL(.flags = DELAYQ_HOLD);
+    offer_job(0, 1);
+    offer_job(0, 1);
+    offer_job(0, 2);
+    delayq_id dropped = offer_job(10, 1);
+    delayq_id kept = offer_job(10, 2);
+    struct delayq_item running[3];
+    assert_equal(delayq_poll(queue, running, 3), 3);
+    assert_ok(delayq_reschedule(queue, running[0].id, 10)); /* A retry, just before the drop. */
+    for (int i = 0; i < 2; i++) {
+        assert_equal(drop_tenant(queue, 1), 2 - i);
+        assert_equal(delayq_reschedule(queue, running[i].id, 10), -ENOENT);
+        assert_ok(delayq_done(queue, running[i].id));
+        free(running[i].data);
+    }
+    assert_equal(drop_tenant(queue, 1), 0);
+    assert_equal(state_of(dropped), -ENOENT);
+    assert_equal(state_of(kept), DELAYQ_PENDING);
+    assert_ok(delayq_reschedule(queue, running[2].id, 10));
+    assert_equal(delayq_done(queue, running[2].id), 1);
+    assert_equal(drop_tenant(queue, 2), 0);
+    assert_equal(delayq_size(queue), 0);
+}
+
+TEST(the_exporter_gives_seconds_and_a_cumulative_histogram)
+{
+    REMAKE_MANUAL(.flags = DELAYQ_HOLD);
+    offer_at(-DELAYQ_SEC(1000), 1);
+    offer_at(-DELAYQ_MS(3), 2);
+    offer_at(0, 3);
+    offer_at(5, 4);
+    assert_delivers(1, 2, 3);
+    advance(7);
+    char text[4096] = "";
+    FILE *out = fmemopen(text, sizeof(text), "w");
+    write_metrics(out, "q", queue);
+    assert_ok(fclose(out));
+    static const char *const expected[] = {
+        "\nq_pending 1\n",
+        "\nq_held 3\n",
+        "\nq_overdue_seconds 2e-9\n",
+        "\nq_longest_held_seconds 7e-9\n",
+        "{le=\"1e-6\"} 1\n",
+        "{le=\"1024e-6\"} 1\n",
+        "{le=\"4096e-6\"} 2\n",
+        "{le=\"268435456e-6\"} 2\n",
+        "{le=\"+Inf\"} 3\n",
+        "_sum 1000003000000e-9\nq_lateness_seconds_count 3\n",
+    };
+    for (int i = 0; i < COUNT_OF(expected); i++)
+        assert_non_null(strstr(text, expected[i]));
 }

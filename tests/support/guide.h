@@ -34,7 +34,7 @@ void on_idle(const struct delayq_item *item, void *queue);
 int run_loop(delayq *queue, delayq_item_fn *on_due);
 void test_timeout(void);
 
-void log_lateness(delayq *queue, FILE *log);
-int create_loop_queue(delayq **queue);
+int drop_tenant(delayq *queue, int tenant);
+void write_metrics(FILE *out, const char *name, delayq *queue);
 
 #endif

@@ -66,6 +66,12 @@ def walks() -> list[tuple[str, str]]:
             for call in ("foreach", "clear")]
 
 
+def looks() -> list[tuple[str, str]]:
+    samples = [run("./store", "look", MANY) for _ in range(3)]
+    return [(f"A first `delayq_{call}`, with 10 items held among 10 million",
+             duration(middle(samples, call))) for call in ("get_stats", "foreach_held")]
+
+
 def extra_calls() -> list[tuple[str, str]]:
     reserve = [run("./store", "reserve", 400_000) for _ in range(3)]
     hold = [run("./store", "hold", 1_000_000) for _ in range(7)]
@@ -81,4 +87,4 @@ def store() -> None:
     returned()
     waves()
     progress("store, memory")
-    table("memory", ["Measure", "Result"], memory() + walks() + extra_calls())
+    table("memory", ["Measure", "Result"], memory() + walks() + looks() + extra_calls())
