@@ -79,7 +79,14 @@ static int64_t backoff(int attempts)
     return limit - random() % (limit / 2);
 }
 
-/* Takes the place of delayq_done. After an error, the job is still the caller's. */
+static void finish(struct pool *pool, const struct delayq_item *item, const char *outcome)
+{
+    delayq_cancel(pool->queue, item->id, NULL, 0, NULL); /* In case it was asked to run again. */
+    if (delayq_done(pool->queue, item->id) == 0)
+        end_job(pool, item->data, outcome);
+}
+
+/* Returns 0 if the queue has the job again. After an error, it is still the caller's. */
 static int retry(delayq *queue, const struct delayq_item *item, int64_t delay)
 {
     delayq_lock(queue); /* So that no cancel or clear comes between the two calls. */
@@ -116,8 +123,8 @@ static void *work(void *arg)
         bool succeeded = ++job->attempts > job->failures;
         if (!succeeded && job->attempts < MOST_ATTEMPTS)
             handle_failure(pool, &item);
-        else if (delayq_done(pool->queue, item.id) == 0)
-            end_job(pool, job, succeeded ? "done" : "gave up");
+        else
+            finish(pool, &item, succeeded ? "done" : "gave up");
     }
     return NULL;
 }

@@ -65,6 +65,7 @@ bool run_job(void *data, int64_t *retry_delay)
 {
     struct job *job = data;
     require_idle(job);
+    REQUIRE(!job->succeeded, "a completed job runs again");
     job->running = true;
     thread_sleep(JOB_TIME);
     job->running = false;
@@ -146,7 +147,7 @@ static const char *audit(const struct job *job)
         return "a job is dropped, though nobody cancelled it";
     if (job->saved && job->cancelled)
         return "a cancelled job is saved";
-    if (job->saved && job->succeeded && request != RUN_AGAIN)
+    if (job->saved && job->succeeded)
         return "a completed job is saved";
     if (job->saved && job->attempts == 0 && variant == WHEN_DRAINED && job != &jobs[PARKED])
         return "a drain leaves a waiting job untried";
