@@ -333,6 +333,24 @@ TEST(the_loop_does_not_sleep_while_the_timers_poll_is_unsubmitted)
     delayq_loop_destroy(loop);
 }
 
+TEST(on_epoll_an_idle_turn_is_one_system_call_after_watches_have_come_and_gone)
+{
+    variant = DELAYQ_BACKEND_EPOLL;
+    delayq_loop *loop = make_loop(ignore_item, NULL);
+    int fds[] = {eventfd(1, EFD_CLOEXEC), open("/dev/null", O_RDONLY | O_CLOEXEC)};
+    for (int i = 0; i < COUNT_OF(fds); i++) {
+        assert_ok(delayq_loop_watch(loop, fds[i], POLLIN, count_call, &calls[0]));
+        assert_equal(delayq_loop_step(loop, 0), 1);
+        assert_ok(delayq_loop_unwatch(loop, fds[i]));
+    }
+    faults = (struct faults){0};
+    assert_equal(delayq_loop_step(loop, 0), 0);
+    assert_equal(faults.calls, 1);
+    delayq_loop_destroy(loop);
+    close(fds[0]);
+    close(fds[1]);
+}
+
 TEST(on_epoll_no_watch_is_lost_when_the_set_cannot_be_replaced_at_first)
 {
     variant = DELAYQ_BACKEND_EPOLL;
