@@ -9,9 +9,9 @@
 #include "table.h"
 
 #include <assert.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static_assert(EPOLLIN == POLLIN && EPOLLOUT == POLLOUT && EPOLLERR == POLLERR &&
@@ -71,7 +71,7 @@ static int watch(struct backend *backend, int fd, uint32_t events, bool blocking
     if (error == -EPERM && epoll_ctl(epoll->fd, EPOLL_CTL_DEL, -1, NULL) < 0) {
         error = errno == EBADF ? 0 : -errno;
         new.always_ready = true;
-        new.ready &= POLLIN | POLLOUT;
+        new.ready &= POLLIN | POLLOUT; /* Any hang-up was of the file that had its number. */
         epoll->always_ready_end = epoll->descriptors.size;
     }
     if (error < 0)
@@ -111,10 +111,7 @@ static void replace_set(struct epoll *epoll)
     }
     int unused = error == 0 ? epoll->fd : set;
     epoll->fd = error == 0 ? set : epoll->fd;
-    int cancel_state;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    close(unused);
-    pthread_setcancelstate(cancel_state, &cancel_state);
+    syscall(SYS_close, unused); /* Not close(), in which a cancellation would leak it. */
 }
 
 static int find_always_ready(struct epoll *epoll, struct epoll_event *found)

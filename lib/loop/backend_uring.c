@@ -162,7 +162,7 @@ static void complete(struct uring *uring, const struct io_uring_cqe *completion)
         return;
     nominate(uring, fd);
     /* A completion that ends a sleep is false only if the wake-up came after its data was read. */
-    descriptor->doubtful |= descriptor->blocking;
+    descriptor->doubtful = descriptor->blocking;
     if (completion->res > 0)
         descriptor->ready = (short)(descriptor->ready | completion->res);
     /* The kernel ends a poll if the ring is full, memory is short, or its thread exits. */

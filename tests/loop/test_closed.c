@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <sys/eventfd.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 enum kind {
@@ -178,4 +179,37 @@ TEST_BACKENDS(what_a_turn_found_reaches_a_replaced_watch_only_if_the_file_is_the
             finish(NUMBER + 1);
         }
     }
+}
+
+static void expect_no_hang_up(int fd, uint32_t events, void *heard)
+{
+    assert_true(fd >= NUMBER && !(events & POLLHUP));
+    *(uint32_t *)heard = events;
+}
+
+static void make_the_other_a_file(int fd, uint32_t events, void *heard)
+{
+    (void)events;
+    int other = fd == NUMBER ? NUMBER + 1 : NUMBER;
+    close(open_at(other, REGULAR));
+    assert_ok(delayq_loop_watch(loop, other, POLLIN | POLLOUT, expect_no_hang_up, heard));
+}
+
+TEST_BACKENDS(a_regular_file_does_not_inherit_a_hang_up_that_the_turn_had_found)
+{
+    uint32_t heard = 0;
+    loop = make_loop(ignore_item, NULL);
+    for (int fd = NUMBER; fd < NUMBER + 2; fd++) {
+        int pair[2];
+        assert_ok(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair));
+        assert_equal(dup2(pair[0], fd), fd);
+        close(pair[0]);
+        close(pair[1]);
+        assert_ok(delayq_loop_watch(loop, fd, POLLIN | POLLOUT, make_the_other_a_file, &heard));
+    }
+    assert_equal(delayq_loop_step(loop, 0), 2);
+    assert_equal(heard, POLLIN | POLLOUT);
+    delayq_loop_destroy(loop);
+    close(NUMBER);
+    close(NUMBER + 1);
 }

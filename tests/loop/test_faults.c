@@ -20,7 +20,7 @@ WRAP(int, epoll_wait, (int fd, struct epoll_event *events, int most, int timeout
      (fd, events, most, timeout), -1)
 /* clang-format on */
 
-/* The loop reads and writes its stops this way. A write to an eventfd cannot fail. */
+/* Of the calls that the loop makes this way, only the read of its stops can fail. */
 long __real_syscall(long number, int fd, void *bytes, size_t size);
 long __wrap_syscall(long number, int fd, void *bytes, size_t size)
 {
@@ -333,11 +333,11 @@ TEST(the_loop_does_not_sleep_while_the_timers_poll_is_unsubmitted)
     delayq_loop_destroy(loop);
 }
 
-TEST(on_epoll_an_idle_turn_is_one_system_call_after_watches_have_come_and_gone)
+TEST(on_epoll_a_turn_is_about_one_system_call_while_watches_come_and_go)
 {
     variant = DELAYQ_BACKEND_EPOLL;
     delayq_loop *loop = make_loop(ignore_item, NULL);
-    int fds[] = {eventfd(1, EFD_CLOEXEC), open("/dev/null", O_RDONLY | O_CLOEXEC)};
+    int fds[] = {open("/dev/null", O_RDONLY | O_CLOEXEC), eventfd(1, EFD_CLOEXEC)};
     for (int i = 0; i < COUNT_OF(fds); i++) {
         assert_ok(delayq_loop_watch(loop, fds[i], POLLIN, count_call, &calls[0]));
         assert_equal(delayq_loop_step(loop, 0), 1);
@@ -346,6 +346,11 @@ TEST(on_epoll_an_idle_turn_is_one_system_call_after_watches_have_come_and_gone)
     faults = (struct faults){0};
     assert_equal(delayq_loop_step(loop, 0), 0);
     assert_equal(faults.calls, 1);
+    assert_ok(delayq_loop_watch(loop, fds[1], POLLIN, count_call, &calls[0]));
+    faults = (struct faults){0};
+    for (int turn = 0; turn < 1000; turn++)
+        assert_equal(delayq_loop_step(loop, 0), 1);
+    assert_in_range(faults.calls, 1000, 1050);
     delayq_loop_destroy(loop);
     close(fds[0]);
     close(fds[1]);

@@ -15,6 +15,7 @@
 static struct kernel {
     unsigned unknown_flags;
     unsigned missing_features;
+    bool small_rings;
 } kernel;
 static struct io_uring_params last_ring;
 static int submissions;
@@ -34,6 +35,8 @@ int __wrap_io_uring_queue_init_params(unsigned entries, struct io_uring *ring,
     flags_asked |= parameters->flags;
     if (parameters->flags & kernel.unknown_flags)
         return -EINVAL;
+    if (kernel.small_rings)
+        parameters->cq_entries = entries;
     int error = __real_io_uring_queue_init_params(entries, ring, parameters);
     ring->features &= ~kernel.missing_features;
     if (error == 0)
@@ -197,14 +200,14 @@ TEST(no_descriptor_is_missed_when_the_ring_overflows)
     };
     int fds[MANY];
     int calls = 0;
-    meet((struct kernel){0});
+    meet((struct kernel){.small_rings = true});
     assert_ok(create(DELAYQ_BACKEND_URING));
     for (int i = 0; i < MANY; i++) {
         fds[i] = eventfd(0, EFD_CLOEXEC);
         assert_ok(delayq_loop_watch(loop, fds[i], POLLIN, count_call, &calls));
     }
     assert_equal(delayq_loop_step(loop, 0), 0);
-    /* The first fills the ring by itself. */
+    /* The first fills the ring by itself, and the rest overflow it by more than it holds. */
     for (int i = -(int)last_ring.cq_entries; i < MANY; i++)
         assert_ok(eventfd_write(fds[i < 0 ? 0 : i], 1));
     assert_equal(delayq_loop_step(loop, 0), MANY);
@@ -254,6 +257,23 @@ TEST(a_message_that_ends_a_sleep_costs_one_poll_and_no_submission)
     /* Destroy cancels its poll, the timer's and the one for stops. */
     delayq_loop_destroy(loop);
     assert_equal(submissions, 3);
+    close(fd);
+}
+
+TEST(a_watch_that_comes_and_goes_costs_two_submissions_and_disturbs_no_other)
+{
+    int fd = start_with_one_watch();
+    int passing = eventfd(0, EFD_CLOEXEC);
+    assert_equal(delayq_loop_step(loop, 0), 0);
+    submissions = 0;
+    for (unsigned i = 0; i < last_ring.sq_entries; i++) {
+        assert_ok(delayq_loop_watch(loop, passing, POLLIN, read_count, NULL));
+        assert_equal(delayq_loop_step(loop, 0), 0);
+        assert_ok(delayq_loop_unwatch(loop, passing));
+    }
+    assert_equal(submissions, 2 * last_ring.sq_entries);
+    delayq_loop_destroy(loop);
+    close(passing);
     close(fd);
 }
 
@@ -355,6 +375,8 @@ TEST(a_poll_moves_once_to_the_thread_that_takes_the_loop_over)
 TEST(a_poll_that_the_kernel_refuses_is_made_again)
 {
     int fd = start_with_one_watch();
+    assert_equal(delayq_loop_step(loop, 0), 0);
+    assert_ok(delayq_loop_watch(loop, fd, POLLIN, read_count, NULL));
     spoil_next_poll = true;
     assert_true(sleeps(loop));
     pass_message(fd);

@@ -238,6 +238,21 @@ TEST_BACKENDS(the_loop_works_when_standard_input_is_closed)
     close(file);
 }
 
+TEST_BACKENDS(standard_input_can_be_a_regular_file)
+{
+    start();
+    int input = fcntl(0, F_DUPFD_CLOEXEC, 3);
+    close(0);
+    assert_equal(open("Makefile", O_RDONLY), 0);
+    struct seen seen = {0};
+    assert_ok(delayq_loop_watch(loop, 0, POLLIN, note, &seen));
+    for (int turn = 0; turn < 3; turn++)
+        assert_equal(delayq_loop_step(loop, 0), 1);
+    dup2(input, 0);
+    close(input);
+    finish();
+}
+
 TEST_BACKENDS(a_descriptor_that_cannot_be_polled_is_refused)
 {
     start();
