@@ -92,9 +92,7 @@ static int unwatch(struct backend *backend, int fd)
 static bool is_still_open(const struct epoll *epoll, const struct descriptor *descriptor)
 {
     int error = control(epoll->fd, EPOLL_CTL_MOD, descriptor);
-    /* EINVAL means that the set itself has taken the number. */
-    bool closed = error == -EBADF || error == -ENOENT || error == -EINVAL;
-    return error == -EPERM ? descriptor->always_ready : !closed;
+    return error == -EPERM ? descriptor->always_ready : error != -EBADF && error != -ENOENT;
 }
 
 /* If it fails, the next wait finds the old tag again. */

@@ -137,21 +137,41 @@ TEST_BACKENDS(an_unwatch_after_the_close_is_as_good_as_one_before)
     }
 }
 
-TEST_BACKENDS(a_file_that_took_a_watched_number_is_not_watched_unasked)
+/* This makes the epoll backend replace its set. */
+static void unwatch_another_too_late(void)
 {
-    int calls;
-    int copy = start_watching(IDLE, false, &calls);
-    close(open_at(NUMBER, IDLE));
-    /* This makes the epoll backend replace its set. */
     int other = open_at(NUMBER + 1, READABLE);
-    assert_ok(delayq_loop_watch(loop, NUMBER + 1, POLLIN, count_call, &calls));
+    assert_ok(delayq_loop_watch(loop, NUMBER + 1, POLLIN, count_call, NULL));
     close(NUMBER + 1);
     assert_ok(delayq_loop_unwatch(loop, NUMBER + 1));
     assert_true(sleeps(loop));
-    assert_ok(eventfd_write(NUMBER, 1));
-    assert_true(sleeps(loop));
     close(other);
-    finish(copy);
+}
+
+TEST_BACKENDS(a_file_that_took_a_watched_number_is_not_watched_unasked)
+{
+    for (enum kind kind = READABLE; kind < KINDS; kind++) {
+        int calls;
+        int copy = start_watching(IDLE, false, &calls);
+        close(open_at(NUMBER, kind));
+        unwatch_another_too_late();
+        finish(copy);
+    }
+}
+
+TEST_BACKENDS(a_late_unwatch_leaves_standard_input_watched)
+{
+    int calls = 0;
+    loop = make_loop(ignore_item, NULL);
+    int input = fcntl(0, F_DUPFD_CLOEXEC, 3);
+    close(open_at(0, IDLE));
+    assert_ok(delayq_loop_watch(loop, 0, POLLIN, count_call, &calls));
+    unwatch_another_too_late();
+    assert_ok(eventfd_write(0, 1));
+    assert_equal(delayq_loop_step(loop, 0), 1);
+    delayq_loop_destroy(loop);
+    dup2(input, 0);
+    close(input);
 }
 
 /* Whichever of two watches is called first watches the other again, as a new file or the same. */

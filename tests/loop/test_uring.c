@@ -20,6 +20,8 @@ static struct kernel {
 static struct io_uring_params last_ring;
 static int submissions;
 static int polls;
+static int last_poll_timeout;
+static bool fail_next_poll;
 static void (*in_next_sleep)(void);
 static int watched;
 static int floods_left;
@@ -59,6 +61,12 @@ int __real_poll(struct pollfd *fds, nfds_t count, int timeout);
 int __wrap_poll(struct pollfd *fds, nfds_t count, int timeout)
 {
     polls++;
+    last_poll_timeout = timeout;
+    if (fail_next_poll) {
+        fail_next_poll = false;
+        errno = EINTR;
+        return -1;
+    }
     return __real_poll(fds, count, timeout);
 }
 
@@ -130,6 +138,7 @@ TEST(before_linux_5_19_the_ring_does_without_the_newer_flags)
     meet((struct kernel){.unknown_flags = ~IORING_SETUP_CQSIZE});
     assert_ok(create(DELAYQ_BACKEND_URING));
     expect_working(DELAYQ_BACKEND_URING);
+    assert_equal(last_ring.flags, IORING_SETUP_CQSIZE);
 #ifdef IORING_SETUP_TASKRUN_FLAG
     assert_equal(flags_asked & ~IORING_SETUP_CQSIZE,
                  IORING_SETUP_COOP_TASKRUN | IORING_SETUP_TASKRUN_FLAG);
@@ -275,6 +284,30 @@ TEST(a_watch_that_comes_and_goes_costs_two_submissions_and_disturbs_no_other)
     delayq_loop_destroy(loop);
     close(passing);
     close(fd);
+}
+
+static void send_take_back_and_fail(void)
+{
+    send_message();
+    assert_true(is_readable(watched, 0));
+    read_count(watched, POLLIN, NULL);
+    fail_next_poll = true;
+}
+
+TEST(a_descriptor_that_would_block_is_called_only_once_poll_has_confirmed_it)
+{
+    int calls = 0;
+    meet((struct kernel){0});
+    assert_ok(create(DELAYQ_BACKEND_URING));
+    watched = eventfd(0, EFD_CLOEXEC);
+    assert_ok(delayq_loop_watch(loop, watched, POLLIN, count_call, &calls));
+    in_next_sleep = send_take_back_and_fail;
+    assert_true(sleeps(loop));
+    in_next_sleep = send_message;
+    assert_equal(step_for(loop, PATIENCE), 1);
+    assert_true(calls == 1 && last_poll_timeout == 0 && !fail_next_poll);
+    delayq_loop_destroy(loop);
+    close(watched);
 }
 
 static void offer_and_stop(void)

@@ -248,6 +248,7 @@ TEST_BACKENDS(standard_input_can_be_a_regular_file)
     assert_ok(delayq_loop_watch(loop, 0, POLLIN, note, &seen));
     for (int turn = 0; turn < 3; turn++)
         assert_equal(delayq_loop_step(loop, 0), 1);
+    assert_ok(delayq_loop_unwatch(loop, 0));
     dup2(input, 0);
     close(input);
     finish();
