@@ -328,10 +328,14 @@ TEST(no_poll_comes_between_the_timer_and_its_callback)
     delayq_loop_destroy(loop);
 }
 
-TEST(a_descriptor_with_news_at_every_peek_does_not_hold_up_a_turn)
+TEST_TWICE(a_descriptor_with_news_at_every_peek_does_not_hold_up_a_turn, from_an_empty_ring,
+           after_a_completion)
 {
+    bool has_completion = variant == 2;
     int fd = start_with_one_watch();
     assert_equal(delayq_loop_step(loop, 0), 0);
+    if (has_completion)
+        send_message();
     floods_left = 100;
     int ran = delayq_loop_step(loop, 0);
     int peeks = 100 - floods_left;
@@ -340,7 +344,7 @@ TEST(a_descriptor_with_news_at_every_peek_does_not_hold_up_a_turn)
 #ifndef IO_URING_VERSION_MAJOR
     assert_equal(peeks, 1);
 #endif
-    assert_true(peeks <= 1 && ran == peeks);
+    assert_true(peeks <= 1 && ran == (has_completion ? 1 : peeks));
     delayq_loop_destroy(loop);
     close(fd);
 }
