@@ -121,7 +121,7 @@ void delayq_loop_destroy(delayq_loop *loop)
     if (loop->backend)
         loop->backend->close(loop->backend, is_inherited(loop));
     if (loop->timer_fd >= 0)
-        dq_detach_loop(loop->queue);
+        dq_drop_reference(loop->queue);
     if (loop->stop_fd >= 0)
         close(loop->stop_fd);
     free(loop->watches.rows);

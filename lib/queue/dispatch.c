@@ -214,11 +214,6 @@ int dq_attach_loop(delayq *queue)
     return fd;
 }
 
-void dq_detach_loop(delayq *queue)
-{
-    dq_drop_reference(queue);
-}
-
 int dq_before_wait(delayq *queue)
 {
     int error = dq_enter(queue, CONSUMER);

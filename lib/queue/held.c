@@ -80,9 +80,7 @@ static int cancel(delayq *queue, delayq_id id, struct delayq_item *item, struct 
         struct delayq_item held = dq_store_held_item(store, dq_slot_of(id));
         /* A token can end this wait, and so free the handlers that wait for this one. */
         set_awaiting(queue, endless && !wait->token ? id : 0);
-        bool has_item = dq_wait_for_done(queue, wait, id);
-        set_awaiting(queue, 0);
-        if (has_item) {
+        if (dq_wait_for_done(queue, wait, id)) {
             if (item)
                 *item = held;
             return 0;

@@ -41,8 +41,11 @@ static inline bool can_go_without_entry(const delayq *queue, delayq_id id)
 
 ALWAYS_INLINE void add_pending(delayq *queue, int64_t deadline, void *data, delayq_id *id)
 {
-    PROBE(offer, queue, dq_store_next_id(&queue->store), data, deadline);
-    dq_store_add(&queue->store, deadline, data, id);
+    delayq_id new_id = dq_store_next_id(&queue->store);
+    PROBE(offer, queue, new_id, data, deadline);
+    if (id)
+        *id = new_id;
+    dq_store_add(&queue->store, deadline, data, new_id);
 }
 
 ALWAYS_INLINE int offer(delayq *queue, int64_t deadline, void *data, delayq_id *id)

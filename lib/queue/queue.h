@@ -90,7 +90,6 @@ extern unsigned dq_generation __attribute__((visibility("hidden")));
 
 /* Unrelated to any other queue's, in any process, and made with no system call. It is no secret. */
 uint64_t dq_id_seed(void *queue);
-void dq_drop_reference(delayq *queue);
 
 /* In fork.c. Makes an inherited queue this process's own, or fails as dq_queue_error does. */
 int dq_adopt(delayq *queue);

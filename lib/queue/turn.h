@@ -4,9 +4,9 @@
 
 #include "times.h"
 
-/* As delayq_fd. After a success, these calls are safe until the detach, whatever is destroyed. */
+/* As delayq_fd. Success gives a reference, which keeps these calls safe whatever is destroyed. */
 int dq_attach_loop(delayq *queue);
-void dq_detach_loop(delayq *queue);
+void dq_drop_reference(delayq *queue);
 
 /* 0, -ECHILD in a child of fork, or -ESHUTDOWN once it is destroyed. Async-signal-safe. */
 int dq_queue_error(const delayq *queue);

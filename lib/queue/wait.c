@@ -21,8 +21,9 @@
 struct waiter {
     struct tree_node place; /* First, so that a node of `line` leads here. */
     struct tree_node by_token;
-    struct tree_node **line; /* The takers, putters or cancellers. NULL once it is out. */
+    struct tree_node **line; /* The takers, putters or cancellers. */
     delayq *queue;
+    bool is_out;  /* Of both trees. */
     bool granted; /* A put was promised room, or a cancel was given its item. */
     struct sleeper sleeper;
 };
@@ -51,7 +52,7 @@ static void leave_line(struct waiter *waiter)
     dq_tree_remove(waiter->line, &waiter->place);
     if (waiter->by_token.key != 0)
         dq_tree_remove(&waiter->queue->waiters.by_token, &waiter->by_token);
-    waiter->line = NULL;
+    waiter->is_out = true;
 }
 
 /* Wakes it, and relies on it for nothing more. */
@@ -211,46 +212,34 @@ int dq_settle_and_unlock(delayq *queue)
 
 /* Waiting */
 
-static void enter_again(struct waiter *waiter, bool is_taker)
+static void enter_again(struct waiter *waiter)
 {
     delayq *queue = waiter->queue;
-    dq_lock_acquire(&queue->lock, is_taker ? CONSUMER : PRODUCER);
-    if (waiter->line)
+    struct waiters *waiters = &queue->waiters;
+    dq_lock_acquire(&queue->lock, waiter->line == &waiters->takers ? CONSUMER : PRODUCER);
+    if (!waiter->is_out)
         leave_line(waiter);
-    queue->waiters.wakeups += waiter->sleeper.kind != BY_SPINNING;
+    waiters->wakeups += waiter->sleeper.kind != BY_SPINNING;
     dq_note_change(queue);
+    if (waiter->line == &waiters->putters)
+        waiters->promised_room -= waiter->granted;
+    if (waiter->line == &waiters->takers) {
+        waiters->taker_count--;
+        waiters->overslept += (uint64_t)waiter->sleeper.overslept;
+        waiters->deputy_wanted_before = DELAYQ_NEVER; /* It may have been the deputy. */
+        dismiss_overdue_takers(queue, dq_clock_read(&queue->clock));
+    }
 }
 
-static void return_as_taker(struct waiter *taker)
+static void on_cancel(void *arg)
 {
-    delayq *queue = taker->queue;
-    enter_again(taker, true);
-    queue->waiters.taker_count--;
-    queue->waiters.overslept += (uint64_t)taker->sleeper.overslept;
-    queue->waiters.deputy_wanted_before = DELAYQ_NEVER; /* It may have been the deputy. */
-    dismiss_overdue_takers(queue, dq_clock_read(&queue->clock));
-}
-
-static void return_as_putter(struct waiter *putter)
-{
-    enter_again(putter, false);
-    putter->queue->waiters.promised_room -= putter->granted;
-}
-
-static void on_cancelled_take(void *taker)
-{
-    return_as_taker(taker);
-    dq_leave(((struct waiter *)taker)->queue);
-}
-
-static void on_cancelled_put(void *putter)
-{
-    return_as_putter(putter);
-    dq_leave(((struct waiter *)putter)->queue);
+    struct waiter *waiter = arg;
+    enter_again(waiter);
+    dq_leave(waiter->queue);
 }
 
 /* The waiter has its queue, its line, its key and its alarm. */
-static void leave_and_sleep(struct waiter *waiter, struct wait *wait, void (*on_cancel)(void *))
+static void sleep_in_line(struct waiter *waiter, struct wait *wait)
 {
     delayq *queue = waiter->queue;
     struct waiters *waiters = &queue->waiters;
@@ -266,6 +255,7 @@ static void leave_and_sleep(struct waiter *waiter, struct wait *wait, void (*on_
     dq_sleeper_init(&waiter->sleeper, queue->lock.inherits);
     dq_settle_and_unlock(queue);
     dq_sleep(&waiter->sleeper, on_cancel, waiter);
+    enter_again(waiter);
 }
 
 int dq_why_not_wait(const delayq *queue, const struct wait *wait)
@@ -286,8 +276,7 @@ void dq_wait_for_item(delayq *queue, struct wait *wait)
         .sleeper = {.clock = queue->clock.id, .alarm = alarm, .spin = queue->spin},
     };
     queue->waiters.taker_count++;
-    leave_and_sleep(&taker, wait, on_cancelled_take);
-    return_as_taker(&taker);
+    sleep_in_line(&taker, wait);
 }
 
 bool dq_ask_for_room(delayq *queue, const struct wait *put)
@@ -302,8 +291,7 @@ void dq_wait_for_room(delayq *queue, struct wait *wait)
 {
     struct waiter putter = {
         .queue = queue, .line = &queue->waiters.putters, .sleeper.alarm = DELAYQ_NEVER};
-    leave_and_sleep(&putter, wait, on_cancelled_put);
-    return_as_putter(&putter);
+    sleep_in_line(&putter, wait);
 }
 
 bool dq_wait_for_done(delayq *queue, struct wait *wait, delayq_id id)
@@ -314,9 +302,8 @@ bool dq_wait_for_done(delayq *queue, struct wait *wait, delayq_id id)
                                .sleeper.alarm = DELAYQ_NEVER};
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    leave_and_sleep(&canceller, wait, NULL);
+    sleep_in_line(&canceller, wait);
     pthread_setcancelstate(cancel_state, &cancel_state);
-    enter_again(&canceller, false);
     return canceller.granted;
 }
 

@@ -87,8 +87,10 @@ size_t delayq_clear(delayq *queue, delayq_item_fn *release, void *arg)
         clear_held(&queue->store);
         walk_and_leave(queue, &walk);
     } else if (error == -ECHILD && dq_lock_inherited(queue)) {
+        atomic_fetch_add(&queue->references, 1);
         visit_items(queue, &walk);
         dq_unlock_inherited(queue);
+        dq_drop_reference(queue);
     }
     return walk.count;
 }

@@ -200,19 +200,16 @@ static inline delayq_id dq_store_next_id(const struct store *store)
     return store->id_count << ID_COUNT_SHIFT | ID_NONZERO | slot;
 }
 
-/* `id` may be NULL. */
-ALWAYS_INLINE void dq_store_add(struct store *store, int64_t deadline, void *data, delayq_id *id)
+/* `id` is from dq_store_next_id. */
+ALWAYS_INLINE void dq_store_add(struct store *store, int64_t deadline, void *data, delayq_id id)
 {
-    delayq_id new_id = dq_store_next_id(store);
-    uint32_t slot = store->spare_base + (uint32_t)__builtin_ctzll(store->spares);
+    uint32_t slot = dq_slot_of(id);
     store->id_count++;
     store->spares &= store->spares - 1;
     if (RARELY(++store->count > store->peak))
         store->peak = store->count;
-    dq_store_slots(store)[slot].id = new_id;
+    dq_store_slots(store)[slot].id = id;
     dq_store_slots(store)[slot].data = data;
-    if (id)
-        *id = new_id;
     if (dq_store_set_deadline(store, slot, deadline))
         dq_store_mark(store, slot);
 }

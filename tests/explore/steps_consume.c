@@ -128,7 +128,7 @@ static void run_loop(struct watcher *watcher)
         thread_await_descriptor(false);
     }
     require_shutdown(count);
-    dq_detach_loop(ledger.queue);
+    dq_drop_reference(ledger.queue);
 }
 
 void ask_for_descriptor(void)

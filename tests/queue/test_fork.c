@@ -268,3 +268,22 @@ TEST(a_queue_that_a_child_makes_is_its_own_and_not_its_childs)
 {
     run_in_child(make_a_queue_and_fork_again);
 }
+
+static void destroy_the_queue(const struct delayq_item *item, void *arg)
+{
+    (void)item, (void)arg;
+    delayq_destroy(queue);
+}
+
+static void clear_by_destroying(void)
+{
+    IN_CHILD(delayq_clear(queue, destroy_the_queue, NULL) == 1);
+}
+
+TEST(the_callback_of_a_childs_clear_may_destroy_the_queue)
+{
+    assert_true(delayq_fd(queue) >= 0);
+    offer_at(0, 1);
+    offer_at(0, 2);
+    run_in_child(clear_by_destroying);
+}

@@ -15,7 +15,7 @@ static void start(int count)
     for (int i = 0; i < count; i++) {
         if (!dq_store_has_free_slot(&store))
             assert_ok(dq_store_find_free_slot(&store));
-        dq_store_add(&store, i, NULL, NULL);
+        dq_store_add(&store, i, NULL, dq_store_next_id(&store));
     }
 }
 
@@ -41,7 +41,7 @@ TEST(a_store_that_cannot_hold_has_no_held_item)
 {
     struct store plain = dq_store(CAPACITY_LIMIT, 0, false);
     assert_ok(dq_store_find_free_slot(&plain));
-    dq_store_add(&plain, 0, NULL, NULL);
+    dq_store_add(&plain, 0, NULL, dq_store_next_id(&plain));
     assert_equal(dq_store_earliest_delivery(&plain), DELAYQ_NEVER);
     dq_store_release(&plain);
 }
