@@ -18,6 +18,7 @@ NEVER = 2**63 - 1
 AT_ONCE = -2**63
 SLOT_MASK = 2**29 - 1
 CAPACITY_LIMIT = 2**28
+SKIPPED = 1
 FLAGS = ("SINGLE_THREAD", "LAZY_REARM", "HOLD", "PRIO_INHERIT")
 STATES = ("pending", "held", "held-again", "held-cancelled", "held-cancelled")
 CLOCKS = {time.CLOCK_MONOTONIC: "monotonic", time.CLOCK_BOOTTIME: "boottime",
@@ -244,7 +245,7 @@ class Threads:
 
 
 def describe_lock(lock: gdb.Value, threads: Threads) -> str:
-    if lock["skipped"]:
+    if int(lock["state"]) & SKIPPED:
         return "none"
     if "__data" not in lock["mutex"].type.strip_typedefs().keys():  # Not glibc.
         return "held inside delayq_lock" if lock["depth"] else "unknown with this C library"

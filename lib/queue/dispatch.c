@@ -11,8 +11,6 @@
 #define ITEMS_PER_WATCH 16
 #define TIME_PER_TURN DELAYQ_MS(2)
 
-#define MOST_CACHED_ITEMS 4096
-
 /* The sequence tells which items were set since. The time cannot, as callers may cache it. */
 struct moment {
     int64_t time;
@@ -56,7 +54,7 @@ static bool may_pass(const struct store *store, const struct dispatch *dispatch,
 {
     if (!dq_store_was_set_before(store, head.slot, dispatch->start.sequence))
         return false;
-    if (head.deadline <= dq_min(dispatch->woke.time, dispatch->start.time))
+    if (head.deadline <= dispatch->woke.time)
         return true;
     bool set_by_a_watch = !dq_store_was_set_before(store, head.slot, dispatch->woke.sequence);
     return set_by_a_watch && head.deadline <= dispatch->start.time;
@@ -73,13 +71,6 @@ ALWAYS_INLINE bool enter_to_go_on(delayq *queue, const struct turn *turn)
     return !dq_in_batch(queue) && !*turn->over;
 }
 
-/* In a large queue the next item's data is most likely not in the cache, and can load meanwhile. */
-ALWAYS_INLINE void prefetch_next(struct store *store)
-{
-    if (dq_store_count(store) > MOST_CACHED_ITEMS)
-        __builtin_prefetch(dq_store_item(store, dq_store_find_head(store).slot).data);
-}
-
 /* Returns how many it passed, or -ESHUTDOWN. */
 static NOINLINE int pass_due_items(delayq *queue, struct dispatch *dispatch)
 {
@@ -93,7 +84,6 @@ static NOINLINE int pass_due_items(delayq *queue, struct dispatch *dispatch)
         struct delayq_item item;
         dq_deliver(queue, head.slot, now, &item);
         dispatch->dispatcher.handling = item.id;
-        prefetch_next(&queue->store);
         if (!dq_needs_no_entry(queue))
             dq_leave(queue);
         dispatch->turn.on_due(&item, dispatch->turn.arg);

@@ -29,7 +29,10 @@ int dq_mutex_init(pthread_mutex_t *mutex, bool inherits)
 
 static void set_claimed(struct lock *lock, bool claimed)
 {
-    atomic_store_explicit(&lock->claimed, claimed, memory_order_relaxed);
+    if (claimed)
+        atomic_fetch_or(&lock->state, CLAIMED);
+    else
+        atomic_fetch_and(&lock->state, SKIPPED | IN_BATCH);
 }
 
 void dq_lock_open_gates(struct lock *lock)
@@ -41,7 +44,7 @@ void dq_lock_open_gates(struct lock *lock)
 
 int dq_lock_init(struct lock *lock, uint32_t flags)
 {
-    *lock = (struct lock){.skipped = flags & DELAYQ_SINGLE_THREAD,
+    *lock = (struct lock){.state = flags & DELAYQ_SINGLE_THREAD ? SKIPPED : 0,
                           .inherits = flags & DELAYQ_PRIO_INHERIT};
     dq_lock_open_gates(lock);
     return dq_mutex_init(&lock->mutex, lock->inherits);
@@ -67,12 +70,14 @@ void dq_lock_destroy(struct lock *lock)
  * A call holds the mutex for far less time than it takes to sleep and be woken. Staying away for
  * longer each time also lets the holder make a run of calls with the queue in its own cache.
  */
-static bool spin_for(struct lock *lock)
+static bool spin_for(struct lock *lock, enum caller caller)
 {
-    for (int pauses = FIRST_BACKOFF; pauses <= LAST_BACKOFF; pauses *= 2) {
+    /* If both sides find the holder preempted, the consumer is then the first to claim. */
+    int last_backoff = caller == CONSUMER ? LAST_BACKOFF / 2 : LAST_BACKOFF;
+    for (int pauses = FIRST_BACKOFF; pauses <= last_backoff; pauses *= 2) {
         for (int i = 0; i < pauses; i++)
             dq_relax();
-        if (dq_lock_try(lock))
+        if (!dq_lock_is(lock, CLAIMED) && pthread_mutex_trylock(&lock->mutex) == 0)
             return true;
     }
     return false;
@@ -119,7 +124,7 @@ static void claim_as_producer(struct lock *lock)
 
 void dq_lock_contend(struct lock *lock, enum caller caller)
 {
-    if (!lock->inherits && spin_for(lock))
+    if (!lock->inherits && spin_for(lock, caller))
         return;
     int64_t start = dq_now(CLOCK_MONOTONIC);
     /* With inheritance the kernel hands the mutex over, and lends priority only to its holder. */

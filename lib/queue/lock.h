@@ -13,6 +13,13 @@ enum caller {
     CONSUMER,
 };
 
+/* Reasons not to just try the mutex. They share a word, so that the common call tests only that. */
+enum lock_state {
+    SKIPPED = 1 << 0,  /* DELAYQ_SINGLE_THREAD */
+    IN_BATCH = 1 << 1, /* A thread is inside delayq_lock. */
+    CLAIMED = 1 << 2,  /* A thread is asleep on the mutex, and is to be the next to get it. */
+};
+
 struct lock {
     pthread_mutex_t mutex; /* Exclusion is its job alone. */
     /*
@@ -20,12 +27,11 @@ struct lock {
      * only a thread itself ever stores or clears its own name.
      */
     atomic_uintptr_t owner;
-    unsigned depth;       /* Of delayq_lock. */
-    bool skipped;         /* DELAYQ_SINGLE_THREAD */
-    bool inherits;        /* DELAYQ_PRIO_INHERIT */
-    atomic_bool claimed;  /* A thread is asleep on the mutex, and is to be the next to get it. */
-    uint64_t slept;       /* Nanoseconds, by all threads together. */
-    pthread_mutex_t gate; /* Held by the thread that has the claim. */
+    unsigned depth; /* Of delayq_lock. */
+    atomic_uchar state;
+    bool inherits;                 /* DELAYQ_PRIO_INHERIT */
+    uint64_t slept;                /* Nanoseconds, by all threads together. */
+    pthread_mutex_t gate;          /* Held by the thread that has the claim. */
     pthread_mutex_t producer_gate; /* Lets one producer at a time wait for `gate`. */
 };
 
@@ -55,37 +61,43 @@ static inline bool dq_lock_is_mine(const struct lock *lock)
     return RARELY(owner != 0) && owner == (uintptr_t)pthread_self();
 }
 
-static inline bool dq_lock_try(struct lock *lock)
+/* Whether any of these states holds. */
+static inline bool dq_lock_is(const struct lock *lock, unsigned states)
 {
-    return !atomic_load_explicit(&lock->claimed, memory_order_relaxed) &&
-           pthread_mutex_trylock(&lock->mutex) == 0;
+    return atomic_load_explicit(&lock->state, memory_order_relaxed) & states;
 }
 
-static inline void dq_lock_acquire(struct lock *lock, enum caller caller)
+ALWAYS_INLINE void dq_lock_acquire(struct lock *lock, enum caller caller)
 {
-    if (RARELY(lock->skipped) || dq_lock_is_mine(lock))
-        return;
-    if (RARELY(!dq_lock_try(lock)))
+    if (RARELY(dq_lock_is(lock, SKIPPED | IN_BATCH | CLAIMED))) {
+        if (!dq_lock_is(lock, SKIPPED) && !dq_lock_is_mine(lock))
+            dq_lock_contend(lock, caller);
+    } else if (RARELY(pthread_mutex_trylock(&lock->mutex) != 0)) {
         dq_lock_contend(lock, caller);
+    }
 }
 
-/* Not inside delayq_lock. */
+/* Inside delayq_lock it does nothing. */
 static inline void dq_lock_release(struct lock *lock)
 {
-    if (!RARELY(lock->skipped))
+    if (!RARELY(dq_lock_is(lock, SKIPPED | IN_BATCH)))
         pthread_mutex_unlock(&lock->mutex);
 }
 
 static inline void dq_lock_nest(struct lock *lock)
 {
-    if (lock->depth++ == 0)
-        atomic_store_explicit(&lock->owner, (uintptr_t)pthread_self(), memory_order_relaxed);
+    if (lock->depth++ > 0)
+        return;
+    atomic_store_explicit(&lock->owner, (uintptr_t)pthread_self(), memory_order_relaxed);
+    atomic_fetch_or(&lock->state, IN_BATCH);
 }
 
 static inline void dq_lock_unnest(struct lock *lock)
 {
-    if (--lock->depth == 0)
-        atomic_store_explicit(&lock->owner, 0, memory_order_relaxed);
+    if (--lock->depth > 0)
+        return;
+    atomic_store_explicit(&lock->owner, 0, memory_order_relaxed);
+    atomic_fetch_xor(&lock->state, IN_BATCH);
 }
 
 #endif

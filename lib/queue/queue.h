@@ -141,9 +141,7 @@ int dq_settle_and_unlock(delayq *queue);
 /* The unlock is a call's last touch of the queue. A batch settles and unlocks only at its end. */
 ALWAYS_INLINE int dq_leave(delayq *queue)
 {
-    if (RARELY(dq_in_batch(queue)))
-        return 0;
-    if (RARELY(queue->unsettled))
+    if (RARELY(queue->unsettled) && !dq_in_batch(queue))
         return dq_settle_and_unlock(queue);
     dq_lock_release(&queue->lock);
     return 0;
@@ -153,7 +151,7 @@ ALWAYS_INLINE int dq_leave(delayq *queue)
 static inline void dq_note_change(delayq *queue)
 {
     queue->unsettled = true;
-    if (queue->lock.skipped)
+    if (dq_lock_is(&queue->lock, SKIPPED))
         queue->unlocked_generation = 0;
 }
 
@@ -180,10 +178,10 @@ static inline void dq_note_watcher_waits(delayq *queue)
 ALWAYS_INLINE void dq_remove_pending(delayq *queue, uint32_t slot, struct delayq_item *item)
 {
     struct delayq_item found = dq_store_item(&queue->store, slot);
+    dq_note_old_deadline(queue, found.deadline);
+    PROBE(remove, queue, found.id, found.data, found.deadline);
     if (item)
         *item = found;
-    PROBE(remove, queue, found.id, found.data, found.deadline);
-    dq_note_old_deadline(queue, found.deadline);
     dq_store_remove(&queue->store, slot);
 }
 

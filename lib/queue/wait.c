@@ -197,7 +197,7 @@ int dq_settle_and_unlock(delayq *queue)
 {
     int error = settle(queue);
     queue->unsettled = error < 0;
-    if (queue->lock.skipped)
+    if (dq_lock_is(&queue->lock, SKIPPED))
         queue->unlocked_generation = queue->unsettled || queue->closed ? 0 : dq_generation;
     struct sleeper *woken = queue->waiters.unsignalled;
     queue->waiters.unsignalled = NULL;
@@ -262,7 +262,7 @@ int dq_why_not_wait(const delayq *queue, const struct wait *wait)
 {
     if (dq_has_timed_out(wait->timeout_end))
         return -ETIMEDOUT;
-    return queue->lock.skipped || dq_in_batch(queue) ? -EDEADLK : 0;
+    return dq_lock_is(&queue->lock, SKIPPED | IN_BATCH) ? -EDEADLK : 0;
 }
 
 void dq_wait_for_item(delayq *queue, struct wait *wait)

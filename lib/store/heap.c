@@ -5,6 +5,7 @@
 
 /* The top of the tree, which stays in the processor's cache unaided. */
 #define CACHED_LEVELS 9
+#define LOOKAHEAD_LEVELS 5
 
 static struct node *nodes_of(const struct heap *heap, uint32_t level)
 {
@@ -90,15 +91,19 @@ ALWAYS_INLINE void prefetch_group(const struct slot *slots, uint32_t group)
 }
 
 /*
- * Taking the head gives one of the eight nodes three levels down a new winner, which will be the
- * head about eight items later. That is time enough to fetch its group and its way up the tree.
+ * Taking the head gives one of the 32 nodes five levels down a new winner, which will be the head
+ * about 32 items later. That is time enough to fetch its group and its way up the tree, and then,
+ * once its slot has come, the data that its consumer will use.
  */
-ALWAYS_INLINE void prefetch_upcoming(const struct heap *heap, const struct slot *slots,
-                                     uint32_t group)
+ALWAYS_INLINE void prefetch_upcoming(struct heap *heap, const struct slot *slots, uint32_t group)
 {
-    uint32_t place = nodes_of(heap, heap->height - 3)[group >> (heap->height - 3)].place;
+    uint32_t place =
+        nodes_of(heap, heap->height - LOOKAHEAD_LEVELS)[group >> (heap->height - LOOKAHEAD_LEVELS)]
+            .place;
     if (place == 0)
         return;
+    __builtin_prefetch(slots[heap->last_upcoming].data);
+    heap->last_upcoming = place - 1;
     uint32_t upcoming = (place - 1) / GROUP_SIZE;
     prefetch_group(slots, upcoming);
     for (uint32_t level = 0; level + CACHED_LEVELS < heap->height; level++)
@@ -220,5 +225,6 @@ void dq_heap_set_height(struct heap *heap, uint32_t height)
     for (uint32_t level = heap->height; level < height; level++)
         nodes_of(heap, level)[0] = heap->root;
     heap->height = height;
+    heap->last_upcoming = 0;
     heap->leaves = height > 0 ? nodes_of(heap, 0) : &heap->root;
 }

@@ -34,6 +34,7 @@ struct heap {
     uint32_t height;
     uint32_t first_dirty;
     uint32_t dirty_count;
+    uint32_t last_upcoming; /* The slot that was prefetched last. */
     /*
      * Items that were offered in order come out of one group after another. While only
      * `streak_group` changes, its winner is the head if it is before `streak_limit`, the earliest
