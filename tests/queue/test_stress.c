@@ -90,9 +90,14 @@ static void run_stress(struct delayq_options options, enum delayq_backend backen
     free(stress.jobs);
 }
 
+static enum delayq_backend uring_if_possible(void)
+{
+    return kernel_has_io_uring() ? DELAYQ_BACKEND_URING : DELAYQ_BACKEND_EPOLL;
+}
+
 TEST(every_item_leaves_once_and_none_early)
 {
-    run_stress((struct delayq_options){.capacity = 20000}, DELAYQ_BACKEND_AUTO, 100000);
+    run_stress((struct delayq_options){.capacity = 20000}, uring_if_possible(), 100000);
 }
 
 TEST(every_item_leaves_a_small_lazy_spinning_queue_once)
@@ -104,7 +109,7 @@ TEST(every_item_leaves_a_small_lazy_spinning_queue_once)
 
 TEST(a_held_item_has_one_consumer_and_none_after_a_cancel)
 {
-    run_stress((struct delayq_options){.flags = DELAYQ_HOLD, .capacity = 200}, DELAYQ_BACKEND_AUTO,
+    run_stress((struct delayq_options){.flags = DELAYQ_HOLD, .capacity = 200}, uring_if_possible(),
                40000);
 }
 
