@@ -29,10 +29,7 @@ int dq_mutex_init(pthread_mutex_t *mutex, bool inherits)
 
 static void set_claimed(struct lock *lock, bool claimed)
 {
-    if (claimed)
-        atomic_fetch_or(&lock->state, CLAIMED);
-    else
-        atomic_fetch_and(&lock->state, SKIPPED | IN_BATCH);
+    atomic_store_explicit(&lock->claimed, claimed, memory_order_relaxed);
 }
 
 void dq_lock_open_gates(struct lock *lock)
@@ -77,7 +74,7 @@ static bool spin_for(struct lock *lock, enum caller caller)
     for (int pauses = FIRST_BACKOFF; pauses <= last_backoff; pauses *= 2) {
         for (int i = 0; i < pauses; i++)
             dq_relax();
-        if (!dq_lock_is(lock, CLAIMED) && pthread_mutex_trylock(&lock->mutex) == 0)
+        if (dq_lock_try(lock))
             return true;
     }
     return false;

@@ -13,11 +13,10 @@ enum caller {
     CONSUMER,
 };
 
-/* Reasons not to just try the mutex. They share a word, so that the common call tests only that. */
+/* The reasons for which a call may not need to take the mutex. */
 enum lock_state {
     SKIPPED = 1 << 0,  /* DELAYQ_SINGLE_THREAD */
     IN_BATCH = 1 << 1, /* A thread is inside delayq_lock. */
-    CLAIMED = 1 << 2,  /* A thread is asleep on the mutex, and is to be the next to get it. */
 };
 
 struct lock {
@@ -27,11 +26,12 @@ struct lock {
      * only a thread itself ever stores or clears its own name.
      */
     atomic_uintptr_t owner;
-    unsigned depth; /* Of delayq_lock. */
-    atomic_uchar state;
-    bool inherits;                 /* DELAYQ_PRIO_INHERIT */
-    uint64_t slept;                /* Nanoseconds, by all threads together. */
-    pthread_mutex_t gate;          /* Held by the thread that has the claim. */
+    unsigned depth;       /* Of delayq_lock. */
+    atomic_uchar state;   /* Only the holder changes it. */
+    atomic_bool claimed;  /* A thread is asleep on the mutex, and is to be the next to get it. */
+    bool inherits;        /* DELAYQ_PRIO_INHERIT */
+    uint64_t slept;       /* Nanoseconds, by all threads together. */
+    pthread_mutex_t gate; /* Held by the thread that has the claim. */
     pthread_mutex_t producer_gate; /* Lets one producer at a time wait for `gate`. */
 };
 
@@ -67,14 +67,19 @@ static inline bool dq_lock_is(const struct lock *lock, unsigned states)
     return atomic_load_explicit(&lock->state, memory_order_relaxed) & states;
 }
 
+static inline bool dq_lock_try(struct lock *lock)
+{
+    return !RARELY(atomic_load_explicit(&lock->claimed, memory_order_relaxed)) &&
+           pthread_mutex_trylock(&lock->mutex) == 0;
+}
+
 ALWAYS_INLINE void dq_lock_acquire(struct lock *lock, enum caller caller)
 {
-    if (RARELY(dq_lock_is(lock, SKIPPED | IN_BATCH | CLAIMED))) {
-        if (!dq_lock_is(lock, SKIPPED) && !dq_lock_is_mine(lock))
-            dq_lock_contend(lock, caller);
-    } else if (RARELY(pthread_mutex_trylock(&lock->mutex) != 0)) {
+    if (RARELY(dq_lock_is(lock, SKIPPED | IN_BATCH)) &&
+        (dq_lock_is(lock, SKIPPED) || dq_lock_is_mine(lock)))
+        return;
+    if (RARELY(!dq_lock_try(lock)))
         dq_lock_contend(lock, caller);
-    }
 }
 
 /* Inside delayq_lock it does nothing. */
@@ -84,20 +89,24 @@ static inline void dq_lock_release(struct lock *lock)
         pthread_mutex_unlock(&lock->mutex);
 }
 
+/* `owner` is the caller as it starts a batch, or 0 as it ends one. */
+static inline void dq_lock_set_owner(struct lock *lock, uintptr_t owner)
+{
+    unsigned char state = atomic_load_explicit(&lock->state, memory_order_relaxed);
+    atomic_store_explicit(&lock->state, state ^ IN_BATCH, memory_order_relaxed);
+    atomic_store_explicit(&lock->owner, owner, memory_order_relaxed);
+}
+
 static inline void dq_lock_nest(struct lock *lock)
 {
-    if (lock->depth++ > 0)
-        return;
-    atomic_store_explicit(&lock->owner, (uintptr_t)pthread_self(), memory_order_relaxed);
-    atomic_fetch_or(&lock->state, IN_BATCH);
+    if (lock->depth++ == 0)
+        dq_lock_set_owner(lock, (uintptr_t)pthread_self());
 }
 
 static inline void dq_lock_unnest(struct lock *lock)
 {
-    if (--lock->depth > 0)
-        return;
-    atomic_store_explicit(&lock->owner, 0, memory_order_relaxed);
-    atomic_fetch_xor(&lock->state, IN_BATCH);
+    if (--lock->depth == 0)
+        dq_lock_set_owner(lock, 0);
 }
 
 #endif

@@ -105,7 +105,7 @@ void delayq_lock(delayq *queue)
 
 void delayq_unlock(delayq *queue)
 {
-    if (!queue || !dq_lock_is_mine(&queue->lock) || dq_enter(queue, PRODUCER) < 0)
+    if (!queue || !dq_lock_is_mine(&queue->lock) || (!dq_is_usable(queue) && dq_adopt(queue) < 0))
         return;
     dq_lock_unnest(&queue->lock);
     dq_leave(queue);

@@ -279,9 +279,9 @@ void set_unobserved(bool unobserved)
     /* Such a call passes the gates at once, and would use up another thread's claim. */
     static bool claimed;
     if (unobserved)
-        claimed = run.is_on && dq_lock_is(&run.schedule->queue->lock, CLAIMED);
+        claimed = run.is_on && run.schedule->queue->lock.claimed;
     else if (claimed)
-        run.schedule->queue->lock.state |= CLAIMED;
+        run.schedule->queue->lock.claimed = true;
     run.unobserved = unobserved;
 }
 
