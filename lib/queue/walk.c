@@ -55,7 +55,8 @@ static void walk_and_leave(delayq *queue, struct walk *walk)
     dq_note_change(queue); /* So that no offer skips its checks. */
     pthread_cleanup_push(end_walk, queue);
     visit_items(queue, walk);
-    pthread_cleanup_pop(1);
+    pthread_cleanup_pop(0);
+    end_walk(queue);
 }
 
 void delayq_foreach(delayq *queue, delayq_item_fn *visit, void *arg)

@@ -149,6 +149,7 @@ void dq_heap_repair(struct heap *heap, const struct slot *slots)
     }
     heap->dirty_count = 0;
     heap->streak_group = NO_GROUP;
+    heap->last_upcoming = 0; /* Its page may be about to go. */
 }
 
 void dq_heap_mark(struct heap *heap, const struct slot *slots, uint32_t slot)
@@ -225,6 +226,5 @@ void dq_heap_set_height(struct heap *heap, uint32_t height)
     for (uint32_t level = heap->height; level < height; level++)
         nodes_of(heap, level)[0] = heap->root;
     heap->height = height;
-    heap->last_upcoming = 0;
     heap->leaves = height > 0 ? nodes_of(heap, 0) : &heap->root;
 }
