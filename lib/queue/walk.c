@@ -14,8 +14,7 @@ struct walk {
     size_t count;
 };
 
-/* Out of line, so that its variables do not live across the setjmp in pthread_cleanup_push. */
-static NOINLINE void visit_items(delayq *queue, struct walk *walk)
+static void visit_items(delayq *queue, struct walk *walk)
 {
     struct store *store = &queue->store;
     uint32_t (*next)(const struct store *, uint32_t) =
@@ -46,6 +45,14 @@ static void end_walk(void *arg)
     dq_drop_reference(queue);
 }
 
+/* A function of its own, or gcc warns about the setjmp in pthread_cleanup_push. */
+static void visit_and_end(delayq *queue, struct walk *walk)
+{
+    pthread_cleanup_push(end_walk, queue);
+    visit_items(queue, walk);
+    pthread_cleanup_pop(1);
+}
+
 /* The callbacks run as if inside delayq_lock. If one is cancelled, that ends too. */
 static void walk_and_leave(delayq *queue, struct walk *walk)
 {
@@ -53,10 +60,7 @@ static void walk_and_leave(delayq *queue, struct walk *walk)
     dq_lock_nest(&queue->lock);
     queue->visiting++;
     dq_note_change(queue); /* So that no offer skips its checks. */
-    pthread_cleanup_push(end_walk, queue);
-    visit_items(queue, walk);
-    pthread_cleanup_pop(0);
-    end_walk(queue);
+    visit_and_end(queue, walk);
 }
 
 void delayq_foreach(delayq *queue, delayq_item_fn *visit, void *arg)
