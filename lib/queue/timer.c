@@ -69,10 +69,14 @@ static int rearm(struct timer *timer, int64_t wake)
     return error;
 }
 
+static bool has_fired(const struct timer *timer, const struct clock *clock)
+{
+    return timer->spent || timer->armed <= clock->last_reading;
+}
+
 int dq_timer_update(struct timer *timer, struct clock *clock, int64_t wake, bool may_stay)
 {
-    bool has_fired = timer->spent || timer->armed <= clock->last_reading;
-    if (has_fired)
+    if (has_fired(timer, clock))
         timer->moves = timer->first_moves;
     may_stay |= dq_timer_is_lazy(timer);
     if (!timer->spent && (may_stay ? timer->armed <= wake : timer->armed == wake))
@@ -85,9 +89,11 @@ int dq_timer_update(struct timer *timer, struct clock *clock, int64_t wake, bool
         timer->armed = AT_ONCE;
         return 0;
     }
-    if (timer->moves == 2 * EXACT_MOVES) /* Halfway to now, ahead of the next moves. */
+    if (has_fired(timer, clock)) /* By the reading just made. */
+        timer->moves = timer->first_moves;
+    else if (timer->moves == 2 * EXACT_MOVES) /* Halfway to now, ahead of the next moves. */
         wake = wake / 2 + clock->last_reading / 2;
-    else if (!has_fired)
+    else
         timer->moves++;
     return rearm(timer, wake);
 }

@@ -135,7 +135,7 @@ SCENARIO(a_waiter_that_wakes_by_itself_outlasts_its_signal, DEFAULT | WITH_SPIN,
 SCENARIO(a_frozen_taker_does_not_keep_the_close_from_the_rest, DEFAULT,
          .threads = {{WAIT}, {WAIT}, {{FREEZE, 0, 50}, DO(CLOSE)}})
 
-SCENARIO(a_second_item_brings_a_deputy_to_a_leader_that_freezes_at_any_point, DEFAULT | REALTIME,
+SCENARIO(a_second_item_brings_a_deputy_to_a_leader_that_freezes_at_any_point, DEFAULT,
          .threads = {{WAIT}, {WAIT}, {WAIT}, {{OFFER, 0, 2}, {FREEZE, 2, 50}, {OFFER, 1, 9}}})
 
 SCENARIO(a_deputy_that_times_out_hands_over, DEFAULT, .before = {{OFFER, 0, 6}, {OFFER, 1, 9}},

@@ -112,6 +112,17 @@ TEST(a_calm_queue_stays_exact_however_long_it_runs)
     }
 }
 
+TEST(a_firing_that_nobody_answers_starts_the_count_again_too)
+{
+    int64_t now = START();
+    delayq_id id = offer_at(now + 10, 1);
+    for (int64_t moves = 2; moves < 100; moves++) {
+        virtual_move(10);
+        assert_ok(delayq_reschedule_at(queue, id, now + 10 * moves));
+        assert_false(kernel.readable);
+    }
+}
+
 TEST(whichever_call_finds_nothing_due_leaves_the_descriptor_quiet)
 {
     struct delayq_item item;

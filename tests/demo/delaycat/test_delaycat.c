@@ -168,6 +168,8 @@ TEST_ALL_BACKENDS(a_closed_stream_fails_only_a_run_that_needs_it)
         {"--stats <" SCHEDULE " 2>&-", "1234567\n", "", 0},
         {"--stats " SCHEDULE " <&- >&- 2>&-", "", "", 1},
     };
+    /* A write error ends the program at once, with its other workers unjoined. */
+    assert_ok(setenv("TSAN_OPTIONS", "report_thread_leaks=0", 1));
     SAVE("0 1234567\n");
     for (int i = 0; i < COUNT_OF(cases); i++) {
         struct outcome outcome = run(cases[i].arguments);
