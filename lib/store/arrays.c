@@ -7,8 +7,9 @@
 
 #define SMALL_STORE 4096
 #define LONGEST_COPY ((size_t)16 << 10)
-/* The slots, two bitmaps, the times, and 24 levels for 2^28 slots. */
-#define MOST_ARRAYS 32
+#define MOST_LEVELS 24 /* For 2^28 slots. */
+/* Also the slots, two bitmaps and the times. */
+#define MOST_ARRAYS (MOST_LEVELS + 2 + 2 * (1 + SUMMARY_LEVELS))
 
 /* An array that has one entry of `entry_size` bytes for each 2^shift slots. */
 struct array {
@@ -70,8 +71,9 @@ static void shrink_to(struct arrays *arrays, uint32_t slots)
 {
     struct array list[MOST_ARRAYS];
     uint32_t needed = list_arrays(arrays, height_for(slots), list);
-    uint32_t count =
-        list_arrays(arrays, (uint32_t)(arrays->heap.levels.size / sizeof(struct block)), list);
+    /* The block of levels has room to spare, and after a failed growth any level may be in use. */
+    uint32_t levels = (uint32_t)(arrays->heap.levels.size / sizeof(struct block));
+    uint32_t count = list_arrays(arrays, levels < MOST_LEVELS ? levels : MOST_LEVELS, list);
     atomic_exchange(&arrays->resizing, true);
     for (uint32_t i = 0; i < count; i++)
         dq_block_shrink(list[i].block, i < needed ? (size_t)size_for(list[i], slots) : 0);

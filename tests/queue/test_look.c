@@ -193,3 +193,15 @@ TEST(trim_gives_back_memory_and_keeps_ids)
     for (int i = 0; i < MANY; i++)
         assert_equal(delayq_remove(queue, ids[i], NULL), -ENOENT);
 }
+
+/* Reserved room is only address space, so this reaches the tallest trees with no item. */
+TEST_TWICE(the_largest_queues_can_be_trimmed_and_destroyed, plain, with_holds)
+{
+    REMAKE_MANUAL(.flags = variant == 2 ? DELAYQ_HOLD : 0);
+    for (size_t count = 16; count <= (size_t)1 << 28 && delayq_reserve(queue, count) == 0;)
+        count *= 2;
+    offer_at(0, 1);
+    delayq_trim(queue);
+    assert_in_range(stats().bytes, 1, 1 << 20);
+    assert_delivers(1);
+}
