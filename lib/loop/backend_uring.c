@@ -44,7 +44,7 @@ struct descriptor {
     pthread_t poller; /* The thread that submitted that poll. */
     short events;     /* 0 if it is not watched. */
     short ready;      /* What the last wait found. */
-    bool doubtful;    /* `ready` may be false, so poll(2) must confirm it before a callback. */
+    bool doubtful;    /* It was watched again since, so `ready` may be of another file. */
     bool blocking;
     bool is_candidate;
 };
@@ -161,8 +161,6 @@ static void complete(struct uring *uring, const struct io_uring_cqe *completion)
     if (completion->user_data == NO_TAG || completion->user_data != descriptor->poll)
         return;
     nominate(uring, fd);
-    /* A completion that ends a sleep is false only if the wake-up came after its data was read. */
-    descriptor->doubtful = descriptor->blocking;
     if (completion->res > 0)
         descriptor->ready = (short)(descriptor->ready | completion->res);
     /* The kernel ends a poll if the ring is full, memory is short, or its thread exits. */
@@ -255,6 +253,15 @@ static int sleep_in_ring(struct io_uring *ring, int64_t timeout)
     return result == -ETIME || result == -EBUSY || result == -EAGAIN ? 0 : result;
 }
 
+static bool has_blocking_candidate(const struct uring *uring)
+{
+    const struct pollfd *candidates = uring->candidates.rows;
+    for (int i = 0; i < uring->candidate_count; i++)
+        if (descriptor_of(uring, candidates[i].fd)->blocking)
+            return true;
+    return false;
+}
+
 static int wait_for_events(struct backend *backend, int64_t timeout)
 {
     struct uring *uring = (struct uring *)backend;
@@ -266,7 +273,10 @@ static int wait_for_events(struct backend *backend, int64_t timeout)
     result = sleep_in_ring(&uring->ring, timeout);
     if (result == 0)
         result = reap(uring);
-    return result < 0 ? result : uring->candidate_count;
+    if (result < 0)
+        return result;
+    /* A completion that ends a sleep is false only if the wake-up came after its data was read. */
+    return has_blocking_candidate(uring) ? ask_candidates(uring) : uring->candidate_count;
 }
 
 static struct pollfd get_found(struct backend *backend, int index)
