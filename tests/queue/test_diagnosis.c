@@ -149,9 +149,9 @@ static void freeze(struct taker *taker, int64_t until)
     frozen = false;
     frozen_until = until;
     assert_ok(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = sleep_in_handler}, NULL));
-    pthread_kill(taker->thread, SIGUSR1);
-    while (!frozen && monotonic() < until)
-        sleep_for(DELAYQ_US(100));
+    /* ThreadSanitizer holds back a signal that comes just before the thread sleeps. */
+    for (; !frozen && monotonic() < until; sleep_for(DELAYQ_MS(1)))
+        pthread_kill(taker->thread, SIGUSR1);
 }
 
 /* Nothing is read meanwhile, so only the totals can tell. */

@@ -227,10 +227,12 @@ TEST(slack_shows_in_the_lateness_alone)
 }
 
 static atomic_llong stalled_until;
+static atomic_bool has_stalled;
 
 static void stall_in_a_signal_handler(int number)
 {
     (void)number;
+    has_stalled = true;
     while (monotonic() < stalled_until)
         sleep_for(DELAYQ_MS(1));
 }
@@ -247,7 +249,9 @@ TEST(a_taker_that_is_kept_from_running_shows_as_overslept)
         stalled_until = deadline + STALL;
         struct taker taker = {0};
         start_taker(&taker);
-        pthread_kill(taker.thread, SIGUSR1);
+        /* ThreadSanitizer holds back a signal that comes just before the thread sleeps. */
+        for (has_stalled = false; !has_stalled && monotonic() < deadline; sleep_for(DELAYQ_MS(1)))
+            pthread_kill(taker.thread, SIGUSR1);
         bool in_time = monotonic() < deadline - STALL / 2;
         assert_equal(join_taker(&taker), 1);
         if (in_time) {
