@@ -170,6 +170,7 @@ TEST(ids_stay_distinct_and_nonzero_as_the_counter_wraps)
 
 TEST(an_id_does_not_return_within_2_to_the_32_offers)
 {
+    fast_forward(0); /* In place of the seed. */
     delayq_id first = offer_at(0, 1);
     assert_delivers(1);
     for (int bits = 1; bits <= 32; bits++) {
