@@ -11,7 +11,7 @@ EXAMPLES := $(addprefix $(BUILD)/demo/,echo_epoll worker_pool heartbeats periodi
 	$(if $(filter 0,$(URING)),,echo_uring))
 WITH_EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard demo/with_*.c))
 QUOTED := $(addprefix $(BUILD)/docs/,readme-1 readme-2)
-GUIDE := $(patsubst docs/%.md,$(BUILD)/docs/pages/%.c,docs/guide.md $(wildcard docs/guide/*.md))
+GUIDE := $(patsubst docs/%.md,$(BUILD)/docs/pages/%.c,$(shell grep -lx '```c' docs/guide.md docs/guide/*.md))
 
 package_libuv := libuv
 package_libevent := libevent_core
@@ -52,13 +52,8 @@ $(WITH_EXAMPLES): $(BUILD)/demo/with_%: demo/with_%.c $(STATIC)
 		[ $(INTEGRATIONS) = auto ]; \
 	fi
 
-# The C blocks of a page, or only block number $(1). Errors point to lines of the page.
-extract = mkdir -p $(@D) && awk -v only=$(1) '/^```/ { \
-	inside = $$0 == "```c" && (++block == only || !only); \
-	if (inside) print "\043line", NR + 1, "\"$<\""; next } inside' $< >$@
-
 $(GUIDE): $(BUILD)/docs/pages/%.c: docs/%.md
-	@$(call extract,0)
+	@mkdir -p $(@D) && tests/code-block c 0 $< >$@
 
 # The header makes sure that the test calls a page's functions with the right types.
 $(GUIDE:.c=.o): %.o: %.c tests/support/guide.h $(STATIC)
@@ -69,7 +64,7 @@ $(BUILD)/tests/queue/test_diagnosis: $(BUILD)/docs/pages/guide/troubleshooting.o
 $(BUILD)/tests/demo/test_interleavings_shutdown: $(filter %/guide.o %/shutdown.o,$(GUIDE:.c=.o))
 
 $(BUILD)/docs/readme-1.c $(BUILD)/docs/readme-2.c: $(BUILD)/docs/readme-%.c: README.md
-	@$(call extract,$*)
+	@mkdir -p $(@D) && tests/code-block c $* $< >$@
 
 $(QUOTED): %: %.c $(STATIC)
 	$(call say,CC)$(COMPILE) -UNDEBUG -Wno-missing-prototypes $(LDFLAGS) $^ $(LIBS) -o $@

@@ -42,8 +42,7 @@ struct dispatcher {
     pthread_t thread;
     delayq_id handling; /* The item that its callback was given, until delayq_done. */
     bool passes_items;  /* It is not, or no longer, running a loop's watches. */
-    delayq_id
-        awaiting; /* The item that its callback waits for, if only delayq_done can end that. */
+    delayq_id awaiting; /* The item that its callback waits for, with no other way out. */
 };
 
 struct deliveries {
@@ -56,8 +55,7 @@ struct deliveries {
 struct delayq {
     /* The dq_generation of the process that can use it, or 0 once it is destroyed. */
     atomic_uint generation;
-    /* The same if it is settled, open and has no lock to take, else 0. Then a call need not enter.
-     */
+    /* The same if a call need not enter, as it is settled, open and has no lock. Else 0. */
     unsigned unlocked_generation;
     /* These never change. */
     int64_t slack;

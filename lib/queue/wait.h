@@ -36,8 +36,7 @@ void dq_wait_for_room(delayq *queue, struct wait *wait);
 /* Returns whether dq_wake_cancellers gave the item to this thread. */
 bool dq_wait_for_done(delayq *queue, struct wait *wait, delayq_id id);
 
-/* For a taker that slept and has got items. It will be back, so its role can stay vacant till then.
- */
+/* For a taker that slept and has got items. Its role can stay vacant until it is back. */
 static inline void dq_expect_taker_back(delayq *queue)
 {
     queue->waiters.deputy_wanted_before = AT_ONCE;

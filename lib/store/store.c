@@ -43,8 +43,7 @@ static void set_high_slot(struct store *store)
 }
 
 /* Not inline, so that its caller needs no stack frame. */
-__attribute__((noinline)) static void finish_emptying(struct store *store, uint32_t slot,
-                                                      uint32_t word)
+static NOINLINE void finish_emptying(struct store *store, uint32_t slot, uint32_t word)
 {
     dq_store_mark_if_winner(store, slot);
     dq_reclaim_after_free(&store->reclaim, &store->arrays, word * WORD_BITS);

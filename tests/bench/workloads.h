@@ -8,8 +8,6 @@
 #include "cost.h"
 #include "support/random.h"
 
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
-
 struct position {
     uint64_t seed;
     int64_t now;

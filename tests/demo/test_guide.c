@@ -19,12 +19,6 @@ static struct delayq_item take_now(void)
     return item;
 }
 
-static int state_of(delayq_id id)
-{
-    struct delayq_item item;
-    return delayq_get(queue, id, &item);
-}
-
 TEST(the_guides_own_test_passes)
 {
     test_timeout();

@@ -5,11 +5,6 @@ static int results[3];
 static delayq_id ids[3];
 static struct delayq_token token;
 
-static int state_of(delayq_id id)
-{
-    return delayq_get(queue, id, &(struct delayq_item){0});
-}
-
 static void cancel_own_item(const struct delayq_item *item, void *arg)
 {
     (void)arg;

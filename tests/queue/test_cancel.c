@@ -10,12 +10,6 @@ static delayq_id hold_one(uint32_t flags)
     return id;
 }
 
-static int state_of(delayq_id id)
-{
-    struct delayq_item item;
-    return delayq_get(queue, id, &item);
-}
-
 static int call_cancel(struct blocked *cancel)
 {
     return delayq_cancel(queue, cancel->item.id, &cancel->item, cancel->timeout, cancel->token);

@@ -267,11 +267,6 @@ TEST(only_one_of_several_takers_wakes_for_an_item)
 
 /* An item never fires */
 
-static int state_of(delayq_id id)
-{
-    return delayq_get(queue, id, &(struct delayq_item){0});
-}
-
 TEST(a_deadline_from_another_clock_shows_as_pending_far_ahead)
 {
     REMAKE();

@@ -88,6 +88,11 @@ delayq_id offer_at(int64_t deadline, int number)
     return id;
 }
 
+int state_of(delayq_id id)
+{
+    return delayq_get(queue, id, &(struct delayq_item){0});
+}
+
 int64_t deadline_of(delayq_id id)
 {
     struct delayq_item item;

@@ -55,6 +55,8 @@ void *data_of(int number);
 int number_of(const struct delayq_item *item);
 void ignore_item(const struct delayq_item *item, void *arg);
 delayq_id offer_at(int64_t deadline, int number);
+/* What delayq_get returns. */
+int state_of(delayq_id id);
 /* That of a pending item. */
 int64_t deadline_of(delayq_id id);
 void advance(int64_t elapsed);
