@@ -72,5 +72,5 @@ clean:
 	rm -rf $(BUILD)
 
 include lib/package/package.mk docs/man.mk
-include tests/tests.mk tests/check.mk tests/kernel/kernel.mk tests/bench/bench.mk demo/examples.mk
+include tests/tests.mk tests/check.mk demo/examples.mk demo/bench/bench.mk
 -include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d $(BUILD)/obj/*/*/*/*.d)

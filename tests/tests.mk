@@ -31,7 +31,7 @@ $(TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(SUPPORT) $(STATIC)
 	@mkdir -p $(@D)
 	$(call say,LD)$(LINK) $(filter %.o,$^) $(STATIC) $(WRAPS) -lcmocka $(LIBS) -lm -o $@
 
-include tests/cpp/cpp.mk tests/debug/debug.mk
+include $(wildcard tests/*/*.mk)
 
 .PHONY: test
 test: $(TESTS) $(DELAYCAT)

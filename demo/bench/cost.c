@@ -4,7 +4,7 @@
  */
 #include "cost.h"
 
-#include "support/random.h"
+#include "../../tests/support/random.h"
 
 #define OPERATIONS (1 << 19)
 

@@ -5,7 +5,7 @@
  */
 #include "threads.h"
 
-#include "support/random.h"
+#include "../../tests/support/random.h"
 
 #include <semaphore.h>
 #include <stdatomic.h>

@@ -7,7 +7,7 @@
 
 #include "connections.h"
 #include "steady.h"
-#include "support/random.h"
+#include "../../tests/support/random.h"
 
 #define TIMED_SPAN 1000000
 

@@ -1,5 +1,5 @@
 /* delayq with no options: one queue for all threads, or one for each under the example's pool. */
-#include "many_queues/pool.h"
+#include "../many_queues/pool.h"
 #include "threads.h"
 
 struct set {

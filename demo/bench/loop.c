@@ -1,7 +1,7 @@
 /* loop SCENARIO epoll|io_uring: delayq_loop under load. */
 #include "bench.h"
 
-#include "support/random.h"
+#include "../../tests/support/random.h"
 
 #include <sys/eventfd.h>
 #include <sys/socket.h>

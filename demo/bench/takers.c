@@ -3,7 +3,7 @@
  * its control is. The threads end with the program.
  */
 #include "bench.h"
-#include "support/random.h"
+#include "../../tests/support/random.h"
 
 #include <sched.h>
 #include <semaphore.h>

@@ -6,7 +6,7 @@
 #define BENCH_WORKLOADS_H
 
 #include "cost.h"
-#include "support/random.h"
+#include "../../tests/support/random.h"
 
 struct position {
     uint64_t seed;

@@ -3,22 +3,23 @@
 BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,cost cost-bare steady threads \
 	takers loop server lateness handoff store idle)
 
-$(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(BUILD)/obj/tests/bench/bench.o | $(SHARED)
+$(BUILD)/obj/demo/bench/%.o: private OWN_FLAGS := -Wno-missing-prototypes
+$(BUILD)/bench/%: $(BUILD)/obj/demo/bench/%.o $(BUILD)/obj/demo/bench/bench.o | $(SHARED)
 	@mkdir -p $(@D)
 	$(call say,LD)$(LINK) $^ -L$(BUILD) -Wl,--enable-new-dtags,-rpath,'$$ORIGIN/..' \
 		-ldelayq $(PEERS) -pthread -o $@
 
 # A program is NAME.c and every NAME_*.c.
-bench_parts = $(call objects,$(wildcard tests/bench/$(1)_*.c))
+bench_parts = $(call objects,$(wildcard demo/bench/$(1)_*.c))
 $(foreach program,$(BENCH_PROGRAMS),$(eval $(program): $(call bench_parts,$(notdir $(program)))))
 
 # cost-bare is cost, compiled without connections.
-$(BUILD)/obj/tests/bench/%-bare.o: tests/bench/%.c $(BUILD)/config | bench-peers $(WRAP_NAMES)
+$(BUILD)/obj/demo/bench/%-bare.o: demo/bench/%.c $(BUILD)/config | bench-peers
 	@mkdir -p $(@D)
 	$(call say,CC)$(COMPILE) -DBARE_TIMERS -MMD -MP -c $< -o $@
 $(BUILD)/bench/cost-bare: $(patsubst %.o,%-bare.o,$(call bench_parts,cost))
 
-$(BUILD)/bench/cost $(BUILD)/bench/cost-bare: $(BUILD)/obj/tests/bench/wheel.o
+$(BUILD)/bench/cost $(BUILD)/bench/cost-bare: $(BUILD)/obj/demo/bench/wheel.o
 $(BUILD)/bench/threads: $(call objects,demo/many_queues/pool.c)
 $(BUILD)/bench/cost $(BUILD)/bench/cost-bare: private PEERS := -lev -luv
 # libevent first: libev exports an imitation of it under the same names.
@@ -27,13 +28,13 @@ $(BUILD)/bench/threads: private PEERS := -levent_core -levent_pthreads
 $(BUILD)/bench/server: private PEERS := -luring
 $(call bench_parts,cost) $(call bench_parts,steady) $(call bench_parts,threads): | bench-peers
 
-$(BUILD)/bench/threads-go: tests/bench/threads.go | bench-peers
+$(BUILD)/bench/threads-go: demo/bench/threads.go | bench-peers
 	$(call say,GO)GOCACHE=$(abspath $(BUILD))/go-cache go build -o $@ $<
 
-$(BUILD)/bench/JdkPeer.class: tests/bench/JdkPeer.java | bench-peers
+$(BUILD)/bench/JdkPeer.class: demo/bench/JdkPeer.java | bench-peers
 	$(call say,JAVAC)javac -d $(@D) $<
 
-$(BUILD)/bench/timers: tests/bench/timers.cpp $(CPP_HEADERS) | $(SHARED) bench-peers
+$(BUILD)/bench/timers: demo/bench/timers.cpp $(CPP_HEADERS) | $(SHARED) bench-peers
 	$(call say,CXX)$(call compile_cpp,17) -L$(BUILD) -Wl,-rpath,'$$ORIGIN/..' -ldelayq
 
 .PHONY: bench bench-peers bench-programs
@@ -52,4 +53,4 @@ bench-peers:
 bench: bench-programs $(DELAYCAT)
 	@$(if $(BASELINE),test -e '$(BASELINE)/$(SONAME)' || \
 		{ echo 'BASELINE: there is no $(SONAME) in $(BASELINE)' >&2; exit 1; })
-	@BASELINE_FOLDER='$(abspath $(BASELINE))' python3 -B tests/bench/report $(BUILD)/bench $(ONLY)
+	@BASELINE_FOLDER='$(abspath $(BASELINE))' python3 -B demo/bench/report $(BUILD)/bench $(ONLY)

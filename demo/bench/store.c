@@ -1,7 +1,7 @@
 /* store SCENARIO COUNT: what a queue of that many items costs in bytes, pauses and CPU. */
 #include "bench.h"
 
-#include "support/random.h"
+#include "../../tests/support/random.h"
 
 #include <string.h>
 #include <sys/mman.h>
