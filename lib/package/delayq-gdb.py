@@ -302,7 +302,7 @@ def describe_options(queue: gdb.Value) -> str:
         *(f"DELAYQ_{name}" for bit, name in enumerate(FLAGS) if int(queue["flags"]) >> bit & 1)])
 
 
-def describe_timer(timer: gdb.Value, now: int) -> str:
+def describe_descriptor(timer: gdb.Value, now: int) -> str:
     if int(timer["fd"]) < 0:
         return "none"
     return f"{int(timer['fd'])}, readable {time_left(int(timer['armed']), now)}"
@@ -317,7 +317,7 @@ def describe_totals(queue: gdb.Value) -> Iterator[str]:
            f"pending={pending} held={int(store['held'])} peak={int(store['peak'])} "
            f"full={int(queue['full'])}")
     yield (f"waiting={int(waiters['taker_count'])} wakeups={int(waiters['wakeups'])} "
-           f"rearms={int(queue['timer']['rearms'])} lock_wait={span(int(queue['lock']['slept']))} "
+           f"rearms={int(queue['descriptor']['rearms'])} lock_wait={span(int(queue['lock']['slept']))} "
            f"overslept={span(int(waiters['overslept']))}")
     yield f"total_lateness={span(int(deliveries['total_lateness']))}" + "".join(
         f" {f'under_{4**bucket}us' if bucket < 15 else 'later'}={count}"
@@ -329,7 +329,7 @@ def report(queue: gdb.Value, count: int) -> None:
     threads = Threads(queue["lock"])
     print(f"queue {int(queue.address):#x}: {describe_options(queue)}")
     print(f"now: {now} ns, {source}")
-    print(f"descriptor: {describe_timer(queue['timer'], now)}")
+    print(f"descriptor: {describe_descriptor(queue['descriptor'], now)}")
     print(f"lock: {describe_lock(queue['lock'], threads)}")
     print("statistics:", *describe_totals(queue), sep="\n  ")
     try:

@@ -2,7 +2,7 @@
 #ifndef DQ_CLOCK_H
 #define DQ_CLOCK_H
 
-#include "times.h"
+#include "nanoseconds.h"
 
 struct clock {
     /* These three never change. */

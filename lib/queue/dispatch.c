@@ -34,7 +34,7 @@ int delayq_fd(delayq *queue)
     int error = dq_enter(queue, CONSUMER);
     if (error < 0)
         return error;
-    int fd = dq_timer_open(&queue->timer, &queue->clock);
+    int fd = dq_descriptor_open(&queue->descriptor, &queue->clock);
     dq_note_change(queue);
     error = dq_leave(queue);
     return error < 0 ? error : fd;

@@ -49,7 +49,7 @@ void dq_unlock_inherited(delayq *queue)
 
 static int adopt(delayq *queue)
 {
-    if (dq_timer_is_open(&queue->timer) || !dq_lock_inherited(queue))
+    if (dq_descriptor_is_open(&queue->descriptor) || !dq_lock_inherited(queue))
         return -ECHILD;
     dq_lock_open_gates(&queue->lock);
     queue->waiters = (struct waiters){0};
@@ -58,6 +58,13 @@ static int adopt(delayq *queue)
     dq_unlock_inherited(queue);
     atomic_store(&queue->generation, dq_generation);
     return 0;
+}
+
+int dq_queue_error(const delayq *queue)
+{
+    if (dq_is_usable(queue))
+        return 0;
+    return atomic_load(&queue->generation) == 0 ? -ESHUTDOWN : -ECHILD;
 }
 
 int dq_adopt(delayq *queue)

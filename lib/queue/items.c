@@ -93,16 +93,17 @@ int delayq_offer(delayq *queue, int64_t delay, void *data, delayq_id *id)
     return result;
 }
 
-static int put(delayq *queue, int64_t deadline, void *data, delayq_id *id, struct wait *wait)
+static int put(delayq *queue, int64_t deadline, void *data, delayq_id *id,
+               struct blocking_call *call)
 {
-    for (bool first_try = true; !dq_is_interrupted(wait); first_try = false) {
-        if (dq_ask_for_room(queue, wait) || queue->closed || queue->visiting)
+    for (bool first_try = true; !dq_is_interrupted(call); first_try = false) {
+        if (dq_ask_for_room(queue, call) || queue->closed || queue->visiting)
             return offer(queue, deadline, data, id);
         queue->full += first_try;
-        int error = dq_why_not_wait(queue, wait);
+        int error = dq_why_not_wait(queue, call);
         if (error < 0)
             return error;
-        dq_wait_for_room(queue, wait);
+        dq_wait_for_room(queue, call);
     }
     return -EINTR;
 }
@@ -113,11 +114,11 @@ int delayq_put_at(delayq *queue, int64_t deadline, void *data, delayq_id *id, in
     if (!queue || timeout < 0)
         return -EINVAL;
     dq_test_cancel(queue);
-    struct wait wait = {.timeout_end = dq_timeout_end(timeout), .token = token};
+    struct blocking_call call = {.timeout_end = dq_timeout_end(timeout), .token = token};
     int result = dq_enter(queue, PRODUCER);
     if (result < 0)
         return result;
-    result = put(queue, deadline, data, id, &wait);
+    result = put(queue, deadline, data, id, &call);
     dq_leave(queue);
     return result;
 }

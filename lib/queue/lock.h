@@ -2,7 +2,7 @@
 #ifndef DQ_LOCK_H
 #define DQ_LOCK_H
 
-#include "times.h"
+#include "nanoseconds.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

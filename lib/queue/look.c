@@ -14,9 +14,9 @@ int delayq_peek(delayq *queue, struct delayq_item *item)
     if (head.slot != NO_SLOT)
         *item = dq_store_item(&queue->store, head.slot);
     /* A lazy timer may have fired for nothing, and this may be how the watcher finds that out. */
-    if (queue->timer.armed < head.deadline) {
+    if (queue->descriptor.armed < head.deadline) {
         int64_t now = dq_clock_read(&queue->clock);
-        if (queue->timer.armed <= now && now < head.deadline)
+        if (queue->descriptor.armed <= now && now < head.deadline)
             dq_note_watcher_waits(queue);
     }
     dq_leave(queue);
@@ -77,7 +77,7 @@ void delayq_get_stats(delayq *queue, struct delayq_stats *stats)
         .pending = dq_store_count(&queue->store),
         .waiting = queue->waiters.taker_count,
         .wakeups = queue->waiters.wakeups,
-        .rearms = queue->timer.rearms,
+        .rearms = queue->descriptor.rearms,
         .bytes = sizeof(*queue) + store.bytes,
         .held = store.held,
         .peak = store.peak,

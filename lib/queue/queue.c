@@ -1,8 +1,8 @@
 /* The public calls on a queue as a whole: its life cycle, lock, memory and clock. */
 #include "../platform.h"
 
+#include "hash.h"
 #include "queue.h"
-#include "tree.h"
 
 #include <stdlib.h>
 
@@ -48,7 +48,7 @@ int delayq_create(delayq **queue, const struct delayq_options *options)
         .store = dq_store(options->capacity ? (uint32_t)options->capacity : CAPACITY_LIMIT,
                           dq_id_seed(made), options->flags & DELAYQ_HOLD),
         .clock = dq_clock(options->clock),
-        .timer = dq_timer(options->flags & DELAYQ_LAZY_REARM),
+        .descriptor = dq_descriptor(options->flags & DELAYQ_LAZY_REARM),
     };
     int error = dq_lock_init(&made->lock, options->flags);
     if (error < 0) {
@@ -70,13 +70,6 @@ void delayq_close(delayq *queue)
     dq_leave(queue);
 }
 
-int dq_queue_error(const delayq *queue)
-{
-    if (dq_is_usable(queue))
-        return 0;
-    return atomic_load(&queue->generation) == 0 ? -ESHUTDOWN : -ECHILD;
-}
-
 void dq_drop_reference(delayq *queue)
 {
     if (atomic_fetch_sub(&queue->references, 1) == 1)
@@ -93,7 +86,7 @@ void delayq_destroy(delayq *queue)
     dq_store_release(&queue->store);
     dq_lock_destroy(&queue->lock);
     /* Not disarmed first: a child of fork shares its parent's timer. */
-    dq_timerfd_close(queue->timer.fd);
+    dq_timerfd_close(queue->descriptor.fd);
     dq_drop_reference(queue);
 }
 

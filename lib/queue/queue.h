@@ -9,9 +9,9 @@
 #define DQ_QUEUE_H
 
 #include "../store/store.h"
+#include "descriptor.h"
 #include "lock.h"
 #include "probe.h"
-#include "timer.h"
 #include "turn.h"
 
 /* Blocked threads, in trees that wait.c keeps. */
@@ -76,7 +76,7 @@ struct delayq {
     struct clock clock;
     struct deliveries deliveries;
     uint64_t full;                  /* Offers and puts that found no room. */
-    struct timer timer;             /* Armed for the head's deadline, or earlier if it is lazy. */
+    struct descriptor descriptor;   /* Armed for the head's deadline, or earlier if it is lazy. */
     struct dispatcher *dispatchers; /* Each will re-arm the timer at its end. */
     struct waiters waiters;
     /* The user's, and one for each loop, dispatch and walk. The last frees this structure. */
@@ -168,7 +168,7 @@ static inline void dq_note_old_deadline(delayq *queue, int64_t deadline)
 /* The descriptor's watcher will now wait, so an expiry that is past must be cleared or repeated. */
 static inline void dq_note_watcher_waits(delayq *queue)
 {
-    if (dq_timer_acknowledge(&queue->timer, &queue->clock))
+    if (dq_descriptor_acknowledge(&queue->descriptor, &queue->clock))
         dq_note_change(queue);
 }
 

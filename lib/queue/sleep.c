@@ -3,7 +3,7 @@
 
 #include "sleep.h"
 
-#include "timer.h"
+#include "descriptor.h"
 
 #include <poll.h>
 #include <sys/prctl.h>

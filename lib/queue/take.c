@@ -24,22 +24,22 @@ static int take_due(delayq *queue, struct delayq_item *items, size_t max)
         dq_deliver(queue, head.slot, now, &items[count]);
     }
     queue->deliveries.backlog = dq_store_count(&queue->store) > 0;
-    if (RARELY(dq_timer_is_due_a_reset(&queue->timer, now)))
+    if (RARELY(dq_descriptor_is_due_a_reset(&queue->descriptor, now)))
         dq_note_change(queue);
     return count;
 }
 
-static int take(delayq *queue, struct delayq_item *items, size_t max, struct wait *wait)
+static int take(delayq *queue, struct delayq_item *items, size_t max, struct blocking_call *call)
 {
-    for (bool slept = false; !dq_is_interrupted(wait); slept = true) {
+    for (bool slept = false; !dq_is_interrupted(call); slept = true) {
         int result = take_due(queue, items, max);
         if (result > 0 && slept)
             dq_expect_taker_back(queue);
         if (result == 0)
-            result = dq_why_not_wait(queue, wait);
+            result = dq_why_not_wait(queue, call);
         if (result != 0)
             return result;
-        dq_wait_for_item(queue, wait);
+        dq_wait_for_item(queue, call);
     }
     return -EINTR;
 }
@@ -50,11 +50,11 @@ int delayq_take_many(delayq *queue, struct delayq_item *items, size_t max, int64
     if (!queue || !items || max == 0 || timeout < 0)
         return -EINVAL;
     dq_test_cancel(queue);
-    struct wait wait = {.timeout_end = dq_timeout_end(timeout), .token = token};
+    struct blocking_call call = {.timeout_end = dq_timeout_end(timeout), .token = token};
     int result = dq_enter(queue, CONSUMER);
     if (result < 0)
         return result;
-    result = take(queue, items, max, &wait);
+    result = take(queue, items, max, &call);
     dq_leave(queue);
     return result;
 }

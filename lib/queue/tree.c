@@ -3,6 +3,8 @@
 
 #include "tree.h"
 
+#include "hash.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -10,15 +12,6 @@ enum {
     LEFT,
     RIGHT
 };
-
-uint64_t dq_hash(uint64_t number)
-{
-    for (int round = 0; round < 2; round++) {
-        number *= UINT64_C(0x9E3779B97F4A7C15); /* 2^64 divided by the golden ratio. */
-        number ^= number >> 32;
-    }
-    return number;
-}
 
 static uint64_t priority(const struct tree_node *node)
 {

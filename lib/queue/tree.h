@@ -13,9 +13,6 @@ struct tree_node {
     struct tree_node *children[2];
 };
 
-/* It looks random, and no two numbers give the same. */
-uint64_t dq_hash(uint64_t number);
-
 void dq_tree_add(struct tree_node **root, struct tree_node *node);
 void dq_tree_remove(struct tree_node **root, struct tree_node *node);
 

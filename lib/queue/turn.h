@@ -2,7 +2,7 @@
 #ifndef DQ_TURN_H
 #define DQ_TURN_H
 
-#include "times.h"
+#include "nanoseconds.h"
 
 /* As delayq_fd. Success gives a reference, which keeps these calls safe whatever is destroyed. */
 int dq_attach_loop(delayq *queue);

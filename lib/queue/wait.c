@@ -177,14 +177,14 @@ static int settle(delayq *queue)
     wake_putters(queue);
     /* Any item may be the last of a closed queue, or leave the room that a put waits for. */
     queue->old_matters_until = queue->closed || queue->waiters.putters ? DELAYQ_NEVER : AT_ONCE;
-    if (!dq_timer_is_open(&queue->timer))
+    if (!dq_descriptor_is_open(&queue->descriptor))
         return 0;
-    uint64_t rearms = queue->timer.rearms;
-    int error = dq_timer_update(&queue->timer, &queue->clock, alarm, queue->dispatchers);
-    if (queue->timer.rearms != rearms)
-        PROBE(rearm, queue, queue->timer.armed);
-    queue->new_matters_before = dq_max(queue->new_matters_before, queue->timer.armed);
-    if (!queue->dispatchers && !dq_timer_is_lazy(&queue->timer))
+    uint64_t rearms = queue->descriptor.rearms;
+    int error = dq_descriptor_update(&queue->descriptor, &queue->clock, alarm, queue->dispatchers);
+    if (queue->descriptor.rearms != rearms)
+        PROBE(rearm, queue, queue->descriptor.armed);
+    queue->new_matters_before = dq_max(queue->new_matters_before, queue->descriptor.armed);
+    if (!queue->dispatchers && !dq_descriptor_is_lazy(&queue->descriptor))
         queue->old_matters_until = dq_max(queue->old_matters_until, head);
     return error;
 }
@@ -239,33 +239,33 @@ static void on_cancel(void *arg)
 }
 
 /* The waiter has its queue, its line, its key and its alarm. */
-static void sleep_in_line(struct waiter *waiter, struct wait *wait)
+static void sleep_in_line(struct waiter *waiter, struct blocking_call *call)
 {
     delayq *queue = waiter->queue;
     struct waiters *waiters = &queue->waiters;
-    if (wait->arrival == 0)
-        wait->arrival = ++waiters->arrivals;
+    if (call->arrival == 0)
+        call->arrival = ++waiters->arrivals;
     /* Of the followers, the last to come has the warmest cache, so it sorts first. */
-    waiter->place.order = waiter->line == &waiters->takers ? -wait->arrival : wait->arrival;
+    waiter->place.order = waiter->line == &waiters->takers ? -call->arrival : call->arrival;
     dq_tree_add(waiter->line, &waiter->place);
-    waiter->by_token = (struct tree_node){.key = (intptr_t)wait->token, .order = wait->arrival};
-    if (wait->token)
+    waiter->by_token = (struct tree_node){.key = (intptr_t)call->token, .order = call->arrival};
+    if (call->token)
         dq_tree_add(&waiters->by_token, &waiter->by_token);
-    waiter->sleeper.timeout_end = wait->timeout_end;
+    waiter->sleeper.timeout_end = call->timeout_end;
     dq_sleeper_init(&waiter->sleeper, queue->lock.inherits);
     dq_settle_and_unlock(queue);
     dq_sleep(&waiter->sleeper, on_cancel, waiter);
     enter_again(waiter);
 }
 
-int dq_why_not_wait(const delayq *queue, const struct wait *wait)
+int dq_why_not_wait(const delayq *queue, const struct blocking_call *call)
 {
-    if (dq_has_timed_out(wait->timeout_end))
+    if (dq_has_timed_out(call->timeout_end))
         return -ETIMEDOUT;
     return dq_lock_is(&queue->lock, SKIPPED | IN_BATCH) ? -EDEADLK : 0;
 }
 
-void dq_wait_for_item(delayq *queue, struct wait *wait)
+void dq_wait_for_item(delayq *queue, struct blocking_call *call)
 {
     dismiss_overdue_takers(queue, queue->clock.last_reading);
     int64_t alarm = choose_alarm(queue);
@@ -276,10 +276,10 @@ void dq_wait_for_item(delayq *queue, struct wait *wait)
         .sleeper = {.clock = queue->clock.id, .alarm = alarm, .spin = queue->spin},
     };
     queue->waiters.taker_count++;
-    sleep_in_line(&taker, wait);
+    sleep_in_line(&taker, call);
 }
 
-bool dq_ask_for_room(delayq *queue, const struct wait *put)
+bool dq_ask_for_room(delayq *queue, const struct blocking_call *put)
 {
     if (put->arrival == 0) /* Inside a batch, there may be room that has yet to be promised. */
         wake_putters(queue);
@@ -287,14 +287,14 @@ bool dq_ask_for_room(delayq *queue, const struct wait *put)
     return (!first || put->arrival < first->place.order) && has_unpromised_room(queue);
 }
 
-void dq_wait_for_room(delayq *queue, struct wait *wait)
+void dq_wait_for_room(delayq *queue, struct blocking_call *call)
 {
     struct waiter putter = {
         .queue = queue, .line = &queue->waiters.putters, .sleeper.alarm = DELAYQ_NEVER};
-    sleep_in_line(&putter, wait);
+    sleep_in_line(&putter, call);
 }
 
-bool dq_wait_for_done(delayq *queue, struct wait *wait, delayq_id id)
+bool dq_wait_for_done(delayq *queue, struct blocking_call *call, delayq_id id)
 {
     struct waiter canceller = {.queue = queue,
                                .line = &queue->waiters.cancellers,
@@ -302,7 +302,7 @@ bool dq_wait_for_done(delayq *queue, struct wait *wait, delayq_id id)
                                .sleeper.alarm = DELAYQ_NEVER};
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    sleep_in_line(&canceller, wait);
+    sleep_in_line(&canceller, call);
     pthread_setcancelstate(cancel_state, &cancel_state);
     return canceller.granted;
 }

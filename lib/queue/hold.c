@@ -61,16 +61,16 @@ static void set_awaiting(delayq *queue, delayq_id id)
             each->awaiting = id;
 }
 
-static int cancel(delayq *queue, delayq_id id, struct delayq_item *item, struct wait *wait)
+static int cancel(delayq *queue, delayq_id id, struct delayq_item *item, struct blocking_call *call)
 {
     struct store *store = &queue->store;
     if (dq_store_has(store, id)) {
         dq_remove_pending(queue, dq_slot_of(id), item);
         return 0;
     }
-    bool endless = wait->timeout_end == DELAYQ_NEVER;
+    bool endless = call->timeout_end == DELAYQ_NEVER;
     while (dq_store_state(store, id) > DELAYQ_PENDING) {
-        int refusal = dq_is_interrupted(wait) ? -EINTR : dq_why_not_wait(queue, wait);
+        int refusal = dq_is_interrupted(call) ? -EINTR : dq_why_not_wait(queue, call);
         if (refusal == -EDEADLK || (refusal == 0 && endless && waits_for_caller(queue, id)))
             return -EDEADLK;
         dq_store_change_hold(store, dq_slot_of(id), DELAYQ_HELD_CANCELLED, DELAYQ_NEVER);
@@ -79,8 +79,8 @@ static int cancel(delayq *queue, delayq_id id, struct delayq_item *item, struct 
             return -EINPROGRESS;
         struct delayq_item held = dq_store_held_item(store, dq_slot_of(id));
         /* A token can end this wait, and so free the handlers that wait for this one. */
-        set_awaiting(queue, endless && !wait->token ? id : 0);
-        if (dq_wait_for_done(queue, wait, id)) {
+        set_awaiting(queue, endless && !call->token ? id : 0);
+        if (dq_wait_for_done(queue, call, id)) {
             if (item)
                 *item = held;
             return 0;
@@ -94,11 +94,11 @@ int delayq_cancel(delayq *queue, delayq_id id, struct delayq_item *item, int64_t
 {
     if (!queue || !dq_holds_items(queue) || timeout < 0)
         return -EINVAL;
-    struct wait wait = {.timeout_end = dq_timeout_end(timeout), .token = token};
+    struct blocking_call call = {.timeout_end = dq_timeout_end(timeout), .token = token};
     int result = dq_enter(queue, PRODUCER);
     if (result < 0)
         return result;
-    result = cancel(queue, id, item, &wait);
+    result = cancel(queue, id, item, &call);
     dq_leave(queue);
     return result;
 }

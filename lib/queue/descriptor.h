@@ -1,6 +1,6 @@
 /* The timerfd, and when it needs a system call. It knows nothing of items or threads. */
-#ifndef DQ_TIMER_H
-#define DQ_TIMER_H
+#ifndef DQ_DESCRIPTOR_H
+#define DQ_DESCRIPTOR_H
 
 #include "clock.h"
 
@@ -9,7 +9,7 @@
 /* Deadlines in random order set about ln(count) new heads, which stays under this. */
 #define EXACT_MOVES 32
 
-struct timer {
+struct descriptor {
     int fd;     /* Negative until it is asked for. */
     bool spent; /* Its readiness may have been used up: the next update must re-arm. */
     /*
@@ -27,30 +27,31 @@ int dq_timerfd_open(clockid_t clock);
 int dq_timerfd_set(int fd, int64_t time);
 void dq_timerfd_close(int fd);
 
-static inline bool dq_timer_is_open(const struct timer *timer)
+static inline bool dq_descriptor_is_open(const struct descriptor *descriptor)
 {
-    return timer->fd >= 0;
+    return descriptor->fd >= 0;
 }
 
-static inline bool dq_timer_is_lazy(const struct timer *timer)
+static inline bool dq_descriptor_is_lazy(const struct descriptor *descriptor)
 {
-    return timer->moves >= EXACT_MOVES;
+    return descriptor->moves >= EXACT_MOVES;
 }
 
 /* Whether it has fired, and its count of moves has yet to start again. */
-static inline bool dq_timer_is_due_a_reset(const struct timer *timer, int64_t now)
+static inline bool dq_descriptor_is_due_a_reset(const struct descriptor *descriptor, int64_t now)
 {
-    return timer->armed <= now && timer->moves > timer->first_moves;
+    return descriptor->armed <= now && descriptor->moves > descriptor->first_moves;
 }
 
-struct timer dq_timer(bool always_lazy);
+struct descriptor dq_descriptor(bool always_lazy);
 /* Returns its descriptor, which it makes if there is none. */
-int dq_timer_open(struct timer *timer, const struct clock *clock);
+int dq_descriptor_open(struct descriptor *descriptor, const struct clock *clock);
 
 /* A consumer will now wait for the next expiry. Returns whether that calls for an update. */
-bool dq_timer_acknowledge(struct timer *timer, const struct clock *clock);
+bool dq_descriptor_acknowledge(struct descriptor *descriptor, const struct clock *clock);
 
 /* Makes the descriptor readable at `wake`, or no later if it is lazy or `may_stay`. */
-int dq_timer_update(struct timer *timer, struct clock *clock, int64_t wake, bool may_stay);
+int dq_descriptor_update(struct descriptor *descriptor, struct clock *clock, int64_t wake,
+                         bool may_stay);
 
 #endif

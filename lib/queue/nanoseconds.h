@@ -1,6 +1,6 @@
 /* Nanosecond times: arithmetic that saturates, and the system's clocks. */
-#ifndef DQ_TIMES_H
-#define DQ_TIMES_H
+#ifndef DQ_NANOSECONDS_H
+#define DQ_NANOSECONDS_H
 
 #include <delayq.h>
 #include <stdbool.h>

@@ -1,7 +1,7 @@
 /* Nanosecond times: rounding, conversion and timeouts. */
 #include "../platform.h"
 
-#include "times.h"
+#include "nanoseconds.h"
 
 int64_t dq_round_up(int64_t deadline, int64_t slack)
 {
