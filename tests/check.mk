@@ -11,7 +11,7 @@ check:
 	@for target in $(CHECKS); do echo "== make $$target"; $(MAKE) $$target || exit; done
 
 # A build of its own, in $(BUILD)/$(1).
-in_build = $(MAKE) -j2 BUILD=$(BUILD)/$(1)
+in_build = $(MAKE) -j2 BUILD=$(BUILD)/$(1) CHECKED=all
 SANITIZE := -O1 -g -fno-omit-frame-pointer -fno-sanitize-recover=all -fsanitize
 
 check-deep:
@@ -26,7 +26,8 @@ check-tsan:
 check-coverage:
 	@mkdir -p $(BUILD)/coverage && find $(BUILD)/coverage -name '*.gcda' -delete
 	+$(call in_build,coverage) CFLAGS='-O0 --coverage -fprofile-update=atomic' test
-	gcovr --root . --filter lib/ --branches --fail-under-branch 95 $(BUILD)/coverage/obj/lib
+	gcovr --root . --filter lib/ --exclude lib/queue/checks.c --exclude-lines-by-pattern '\s*CHECK\(.*' \
+		--branches --fail-under-branch 95 $(BUILD)/coverage/obj/lib
 
 check-mutants:
 	python3 -B tests/mutants/run.py $(BUILD)/mutants $(MUTANTS)

@@ -6,6 +6,22 @@ TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/*/test_*.c tests/*/*/test_*.
 SCHEDULER ?= 1
 TESTS := $(filter-out $(if $(filter 0,$(SCHEDULER)),$(BUILD)/tests/queue/test_interleavings_% \
 	%/test_interleavings_shutdown),$(TESTS))
+
+# What has the library's internal assertions: `tests`, a copy of it that only the tests link; `all`,
+# the library itself, in a BUILD that is only for checking; or `none`.
+CHECKED ?= tests
+TESTED := $(STATIC)
+ifeq ($(CHECKED),tests)
+TESTED := $(BUILD)/checked/libdelayq.a
+$(BUILD)/obj/tests/%.o: private DEFINES += -DDQ_CHECKED
+$(TESTED): $(BUILD)/config FORCE
+	@$(MAKE) $(if $(V),,-s) BUILD=$(@D) CHECKED=all $@
+else ifeq ($(CHECKED),all)
+DEFINES += -DDQ_CHECKED
+else ifneq ($(CHECKED),none)
+$(error CHECKED must be tests, all or none)
+endif
+
 SUPPORT := $(call objects,tests/support/check.c tests/support/process.c)
 MODEL := $(wildcard tests/model/*.c) tests/support/virtual.c
 
@@ -27,9 +43,9 @@ $(BUILD)/obj/tests/%.o: private OWN_FLAGS := -iquote lib -iquote demo -iquote te
 	-include $(WRAP_NAMES) -DBUILD_DIR='"$(BUILD)"' -DDELAYQ_VERSION='"$(VERSION)"' \
 	-DSCHEDULER=$(SCHEDULER) -Wno-missing-prototypes
 
-$(TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(SUPPORT) $(STATIC)
+$(TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(SUPPORT) $(TESTED)
 	@mkdir -p $(@D)
-	$(call say,LD)$(LINK) $(filter %.o,$^) $(STATIC) $(WRAPS) -lcmocka $(LIBS) -lm -o $@
+	$(call say,LD)$(LINK) $(filter %.o,$^) $(TESTED) $(WRAPS) -lcmocka $(LIBS) -lm -o $@
 
 include $(wildcard tests/*/*.mk)
 

@@ -37,6 +37,7 @@ NUMBER = re.compile(r"(0x[\da-f]+|\d+)[ul]*", re.IGNORECASE)
 # What follows the first word of a statement that is a call or an assignment, not a declaration.
 AFTER_SUBJECT = re.compile(r"[(.\[;]|->|\+\+|--|(<<|>>|[-+*/%&|^])?=")
 BEFORE_STATEMENT = {";", "{", "}", ")", ":", "else", "do"}
+OBSERVERS = {"PROBE", "CHECK"}
 KEYWORDS = {"if", "else", "for", "while", "do", "switch", "case", "default", "return"}
 
 
@@ -170,19 +171,19 @@ class Source:
             yield Mutant(f"{self.path.name} {owner}: «its locking→»", self.path,
                          self.text.count("\n", 0, start) + 1, start, end, new)
 
-    def probes(self) -> Iterator[int]:
-        """The tokens that only a tracer notices: each PROBE, and an `if` that controls one."""
+    def observers(self) -> Iterator[int]:
+        """The tokens of each probe and assertion, and of an `if` that controls one."""
         for at, (owner, _) in self.owners.items():
             call = self.partner(at + 1) + 1 if self.words[at] == "if" else at
-            if owner == "PROBE":
+            if owner in OBSERVERS:
                 yield at
-            elif self.words[call] == "PROBE":
+            elif self.words[call] in OBSERVERS:
                 yield from range(at, self.partner(call + 1))
 
     def mutants(self) -> Iterator[Mutant]:
         for owner, body in dict.fromkeys(self.owners.values()):
             yield from self.without_lock(owner, body)
-        for at in sorted(self.owners.keys() - set(self.probes())):
+        for at in sorted(self.owners.keys() - set(self.observers())):
             if end := self.end_of_action(at):
                 yield self.mutant(at, end - 1, "")
             if self.words[at] == "if":

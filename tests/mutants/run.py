@@ -70,7 +70,7 @@ def is_sampled(mutant: Mutant, options: argparse.Namespace) -> bool:
 
 
 def choose(options: argparse.Namespace) -> list[Mutant]:
-    paths = sorted(Path("lib").rglob("*.[ch]"))
+    paths = sorted(set(Path("lib").rglob("*.[ch]")) - {Path("lib/queue/checks.c")})
     generated = [mutant for path in paths for mutant in generate(path)]
     harmless = harmless_among(generated)
     print(f"{len(generated)} mutants generated, {len(harmless)} of them recorded as harmless")

@@ -17,7 +17,8 @@ from generate import Mutant
 LIBRARY = "build/libdelayq.a"
 # Without -g, a mutant that changes no instruction leaves the library the same, byte for byte.
 # One that reads an unset variable would fail only by chance, so it counts as not compiling.
-MAKE = ["make", "-rs", "CFLAGS=-O1 -pipe -Werror=uninitialized", "CPPFLAGS=-DPATIENCE_SECONDS=3"]
+MAKE = ["make", "-rs", "CHECKED=all", "CFLAGS=-O1 -pipe -Werror=uninitialized",
+        "CPPFLAGS=-DPATIENCE_SECONDS=3"]
 LIMITS = ["prlimit", "--core=0", f"--as={4 << 30}"]
 # Stop at the first failure, and fill new and freed memory with rubbish.
 ENVIRONMENT = {"PATH": os.environ["PATH"], "CMOCKA_TEST_ABORT": "1", "MALLOC_PERTURB_": "165"}
