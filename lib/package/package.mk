@@ -59,7 +59,7 @@ distcheck: dist
 	tests/distcheck $(TARBALL) $(VERSION)
 
 # The last release, which delayq.abi describes on x86-64.
-LAST_RELEASE := 03687ceada54f1bf1ffca42b3d4789a15a69b526
+LAST_RELEASE := 6ff90169d35860469b1324cfd549a33ff112fb75
 check-abi: $(SHARED)
 	@tests/compat/interface $(SHARED) $(BUILD)/compat
 	@tests/compat/programs $(LAST_RELEASE) $(BUILD)
