@@ -25,9 +25,9 @@ target_link_options(delayq PRIVATE
 
 # A parent's standard, warnings, visibility and unity build are meant for its own sources.
 target_compile_options(delayq PRIVATE
-  -std=c11 -w -fvisibility=default -fno-semantic-interposition -funwind-tables -pthread)
+  -std=c11 -w -fvisibility=default -fno-semantic-interposition -fexceptions -pthread)
 set_target_properties(delayq PROPERTIES C_STANDARD 11 UNITY_BUILD OFF POSITION_INDEPENDENT_CODE ON
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+  DEFINE_SYMBOL DELAYQ_EXPORT VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
 if(DELAYQ_URING)
   find_path(DELAYQ_URING_INCLUDE_DIR liburing.h)

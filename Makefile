@@ -15,14 +15,16 @@ endif
 
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes \
 	-Wformat=2 -Wundef -Wvla $(if $(WERROR),-Werror)
-# The tests and demos get the library's feature macros too, and so its time_t.
-DEFINES := -include lib/platform.h -DDELAYQ_URING=$(URING)
+# The tests and demos get the library's feature macros too, and so its time_t. Only the static
+# library hides its names.
+DEFINES := -include lib/platform.h -DDELAYQ_URING=$(URING) -DDELAYQ_EXPORT
 LIBS := $(if $(filter 0,$(URING)),,-luring) -pthread
 COMPILE = $(CC) -std=c11 -pthread -Iinclude $(DEFINES) $(WARNINGS) $(OWN_FLAGS) $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) $(CFLAGS) $(LDFLAGS)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 LIB_OBJECTS := $(call objects,$(wildcard lib/*/*.c))
+SHARED_OBJECTS := $(call objects,$(addprefix shared/,$(wildcard lib/*/*.c)))
 STATIC := $(BUILD)/libdelayq.a
 SHARED := $(BUILD)/libdelayq.so
 DELAYCAT := $(BUILD)/delaycat
@@ -41,22 +43,26 @@ $(BUILD)/config: FORCE | $(filter deps,$(MAKECMDGOALS))
 	@mkdir -p $(@D)
 	@echo '$(VERSION) $(URING)' | cmp -s - $@ || echo '$(VERSION) $(URING)' >$@
 
+compile_object = $(call say,CC)mkdir -p $(@D) && $(COMPILE) -MMD -MP -c $< -o $@
 $(BUILD)/obj/%.o: %.c $(BUILD)/config
-	@mkdir -p $(@D)
-	$(call say,CC)$(COMPILE) -MMD -MP -c $< -o $@
+	$(compile_object)
+$(BUILD)/obj/shared/%.o: %.c $(BUILD)/config
+	$(compile_object)
 
 # `make V=1` shows whole commands.
 say = $(if $(V),,@echo '  $(1) $@';)
 
-$(LIB_OBJECTS): private OWN_FLAGS := -fPIC -fno-plt -fno-semantic-interposition -funwind-tables
+LIB_FLAGS := -fPIC -fno-plt -fexceptions
+$(LIB_OBJECTS): private OWN_FLAGS := $(LIB_FLAGS) -UDELAYQ_EXPORT
+$(SHARED_OBJECTS): private OWN_FLAGS := $(LIB_FLAGS) -fno-semantic-interposition
 
 $(STATIC): $(LIB_OBJECTS)
 	@rm -f $@
 	$(call say,AR)$(AR) rcs $@ $^
 
-$(SHARED).$(VERSION): $(LIB_OBJECTS) lib/package/delayq.map
+$(SHARED).$(VERSION): $(SHARED_OBJECTS) lib/package/delayq.map
 	$(call say,LD)$(LINK) -shared -Wl,-soname,$(SONAME),--version-script=lib/package/delayq.map \
-		$(LIB_OBJECTS) $(LIBS) -o $@
+		$(SHARED_OBJECTS) $(LIBS) -o $@
 
 $(SHARED): $(SHARED).$(VERSION)
 	@ln -sf $(<F) $(BUILD)/$(SONAME)

@@ -15,15 +15,33 @@ if meson.get_compiler('c').get_define('DELAYQ_URING') != '0'
 endif
 
 # A parent's standard, warnings, visibility and unity build are meant for its own sources.
-delayq = library('delayq', run_command('sh', '-c', 'echo lib/*/*.c', check: true).stdout().split(),
-  c_args: ['-std=c11', '-w', '-fvisibility=default', '-fno-semantic-interposition', '-funwind-tables'],
-  override_options: ['unity=off'],
-  include_directories: 'include',
-  dependencies: [dependency('threads'), uring],
-  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'lib/package/delayq.map',
-  version: meson.project_version(),
-  install: get_option('default_library') != 'static')
+flags = ['-std=c11', '-w', '-fvisibility=default', '-fno-semantic-interposition', '-fexceptions']
+sources = run_command('sh', '-c', 'echo lib/*/*.c', check: true).stdout().split()
+common = {
+  'override_options': ['unity=off'],
+  'include_directories': 'include',
+  'dependencies': [dependency('threads'), uring],
+}
+kind = get_option('default_library')
+installs = kind != 'static' or not meson.is_subproject()
+
+# The two share no objects, as the static one hides its names. With both, users get the shared one.
+if kind != 'shared'
+  delayq = static_library('delayq', sources, c_args: flags, install: installs, kwargs: common)
+endif
+if kind != 'static'
+  delayq = shared_library('delayq', sources, c_args: flags + '-DDELAYQ_EXPORT', install: true,
+    link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'lib/package/delayq.map',
+    version: meson.project_version(), kwargs: common)
+endif
 
 delayq_dep = declare_dependency(link_with: delayq, dependencies: dependency('threads'),
   include_directories: include_directories('include', is_system: true))
 meson.override_dependency('delayq', delayq_dep)
+
+if not meson.is_subproject()
+  install_subdir('include', install_dir: get_option('includedir'), strip_directory: true)
+  install_data('lib/package/delayq-gdb.py')
+  import('pkgconfig').generate(delayq, name: 'delayq', libraries: '-pthread',
+    description: 'A queue whose items can be taken only once their deadline has come')
+endif

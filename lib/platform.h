@@ -18,10 +18,40 @@
 
 /*
  * Cancellation reaches a C++ caller's destructors only through unwind tables, which 32-bit ARM
- * leaves out of C by default. clang has no such pragma, and needs -funwind-tables.
+ * leaves out of C unless -fexceptions is given. clang has no such pragma.
  */
-#if defined(__arm__) && !defined(__clang__)
+#if defined(__arm__) && !defined(__clang__) && !defined(__EXCEPTIONS)
 #pragma GCC optimize("unwind-tables")
+#endif
+
+#include <pthread.h>
+
+/*
+ * With -fexceptions, glibc runs a cleanup handler for an exception as it does for a cancellation.
+ * musl needs these macros for that. The musl-gcc wrapper goes without: it is a gcc for glibc, has
+ * no C++, and cannot link its own unwinder.
+ */
+#if defined(__EXCEPTIONS) && !defined(__GLIBC__) && (defined(__clang__) || !defined(__gnu_linux__))
+struct dq_cleanup {
+    struct __ptcb handler;
+    int runs;
+};
+
+static inline void dq_end_cleanup(struct dq_cleanup *cleanup)
+{
+    _pthread_cleanup_pop(&cleanup->handler, cleanup->runs);
+}
+
+#undef pthread_cleanup_push
+#undef pthread_cleanup_pop
+#define pthread_cleanup_push(function, arg)                                                        \
+    do {                                                                                           \
+        struct dq_cleanup dq_cleanup __attribute__((cleanup(dq_end_cleanup))) = {.runs = 1};       \
+    _pthread_cleanup_push(&dq_cleanup.handler, function, arg)
+#define pthread_cleanup_pop(execute)                                                               \
+    dq_cleanup.runs = (execute);                                                                   \
+    }                                                                                              \
+    while (0)
 #endif
 
 /* For the inner steps, and for prefetches: GCC drops calls to a function that does nothing else. */
@@ -32,6 +62,34 @@
 /* -DDELAYQ_URING=0 leaves out the loop's io_uring backend, and so liburing. */
 #ifndef DELAYQ_URING
 #define DELAYQ_URING 1
+#endif
+
+/*
+ * Every name that is declared after this is hidden, so that what embeds the library exports none of
+ * it. The shared library is built with -DDELAYQ_EXPORT, and delayq.map chooses its exports.
+ *
+ * The system's names must not be hidden, so its headers come first. If the linker says that a
+ * hidden symbol is not defined, that symbol's header is missing here.
+ */
+#ifndef DELAYQ_EXPORT
+#include <assert.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/timerfd.h>
+#include <time.h>
+#include <unistd.h>
+#if DELAYQ_URING && __has_include(<liburing.h>)
+#include <liburing.h>
+#endif
+#pragma GCC visibility push(hidden)
 #endif
 
 #endif
