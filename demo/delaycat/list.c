@@ -1,5 +1,17 @@
-/* A growing array that can be sorted. */
+/* A line on its way from input to output, and a growing array that can be sorted. */
 #include "list.h"
+
+#include <string.h>
+
+struct line *line_make(const char *text, size_t length, bool ended)
+{
+    struct line *line = or_exit(malloc(sizeof(*line) + length + 2));
+    memcpy(line->text, text, length);
+    line->text[length] = '\n';
+    line->length = length + ended;
+    line->text[line->length] = '\0';
+    return line;
+}
 
 void list_add(struct list *list, int64_t key, struct line *line)
 {

@@ -3,6 +3,7 @@
  *
  * A read waits until the lines that were due at the one before it are printed, so due lines cannot
  * pile up. Waiting until none is due would never let a read in during a dense schedule.
+ * A log is in order already, so its next read waits until all of the last one is printed.
  */
 #include "input.h"
 #include "options.h"
@@ -19,11 +20,13 @@
 
 static struct options options;
 static struct input input;
+static struct replay replay;
 static struct output output = {.mutex = PTHREAD_MUTEX_INITIALIZER,
                                .flushed = PTHREAD_COND_INITIALIZER};
 static delayq *queue;
 static delayq_loop *loop;
 static atomic_size_t turns;
+static bool paused; /* The input has more, but the loop is not watching it. */
 
 static void check(int result, const char *what)
 {
@@ -105,7 +108,7 @@ static void run_workers(void)
     do {
         /* The input may have been left non-blocking by whoever shares it. */
         poll(&(struct pollfd){.fd = input.fd, .events = POLLIN}, 1, -1);
-        output_await(&output, input.last_read);
+        output_await(&output, input.read_after);
     } while (input_read(&input));
     for (int i = 0; i < count; i++)
         pthread_join(threads[i], NULL);
@@ -114,7 +117,8 @@ static void run_workers(void)
 static void on_input(int fd, uint32_t events, void *arg)
 {
     (void)events;
-    if (!output_is_behind(&output, input.last_read) && !input_read(arg))
+    paused = output_is_behind(&output, input.read_after);
+    if (paused || !input_read(arg))
         check(delayq_loop_unwatch(loop, fd), input.name);
 }
 
@@ -123,14 +127,22 @@ static void on_due(const struct delayq_item *item, void *arg)
     output_add(arg, item, 1);
 }
 
-static void run_loop(void)
+static void watch_input(void)
 {
     check(delayq_loop_watch(loop, input.fd, POLLIN, on_input, &input), input.name);
+    paused = false;
+}
+
+static void run_loop(void)
+{
+    watch_input();
     int result;
     while ((result = delayq_loop_step(loop, DELAYQ_NEVER)) != -ESHUTDOWN) {
         check(result, "event loop");
         turns++;
         output_flush(&output);
+        if (paused && !output_is_behind(&output, input.read_after))
+            watch_input();
     }
 }
 
@@ -150,7 +162,9 @@ int main(int argc, char **argv)
     check(delayq_create(&queue, NULL), "cannot make the queue");
     input.queue = output.queue = queue;
     input.speed = options.speed;
-    input.from_start = options.from_start && !input.regular;
+    input.origin_fixed = options.from_start && !input.regular;
+    replay.format = options.format;
+    input.replay = options.replay ? &replay : NULL;
     if (options.stats)
         output.lateness = or_exit(calloc(1, sizeof(*output.lateness)));
     if (options.backend != BACKEND_TAKE) {
@@ -162,7 +176,7 @@ int main(int argc, char **argv)
     }
     catch_interrupts();
 
-    input.start = delayq_now(queue);
+    input.origin = delayq_now(queue);
     if (loop)
         run_loop();
     else

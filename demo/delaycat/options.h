@@ -2,6 +2,8 @@
 #ifndef DELAYCAT_OPTIONS_H
 #define DELAYCAT_OPTIONS_H
 
+#include "format.h"
+
 #include <delayq/loop.h>
 #include <stdbool.h>
 
@@ -17,6 +19,8 @@ struct options {
     long double speed;
     bool from_start;
     bool stats;
+    bool replay;
+    const struct format *format; /* NULL if --replay has none. */
     const char *path;
 };
 

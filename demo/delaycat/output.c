@@ -33,6 +33,7 @@ static void print_taken(struct output *output)
     /* A write of up to this size is not mixed with those of others to the same pipe. */
     char buffer[PIPE_BUF];
     size_t buffered = 0;
+    size_t ended = 0;
     list_sort(&output->taken);
     for (size_t i = 0; i < output->taken.count; i++) {
         struct line *line = output->taken.entries[i].line;
@@ -40,7 +41,8 @@ static void print_taken(struct output *output)
             write_all(buffer, buffered);
             buffered = 0;
         }
-        if (output->lateness)
+        ended += line_is_ended(line);
+        if (output->lateness && line_is_ended(line))
             lateness_add(output->lateness, delayq_now(output->queue) - line->time);
         if (line->length > sizeof(buffer)) {
             write_all(line->text, line->length);
@@ -51,7 +53,8 @@ static void print_taken(struct output *output)
         free(line);
     }
     write_all(buffer, buffered);
-    output->printed += output->taken.count;
+    output->printed += ended;
+    output->written += output->taken.count;
     output->taken.count = 0;
 }
 
@@ -61,7 +64,7 @@ void output_flush(struct output *output)
     pthread_mutex_lock(&output->mutex);
     delayq_get_stats(output->queue, &stats);
     /* Otherwise another worker has taken a line, perhaps an earlier one, and will flush. */
-    if (output->printed + output->taken.count == (size_t)stats.delivered) {
+    if (output->written + output->taken.count == (size_t)stats.delivered) {
         print_taken(output);
         pthread_cond_signal(&output->flushed);
     }

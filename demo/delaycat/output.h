@@ -16,7 +16,8 @@ struct output {
     delayq *queue;
     struct lateness *lateness; /* NULL without --stats. */
     struct list taken;         /* Delivered, and not yet printed. */
-    atomic_size_t printed;
+    size_t written;            /* Items, of which a very long line is several. */
+    atomic_size_t printed;     /* Lines. */
 };
 
 /* Keeps the items' lines for the next output_flush. */
@@ -26,7 +27,7 @@ void output_flush(struct output *output);
 
 /* Whether a line due by `time` is still to be printed. Needs the mutex if there are workers. */
 bool output_is_behind(const struct output *output, int64_t time);
-/* Waits until other threads have printed those lines. `time` must have come. */
+/* Waits until other threads have printed those lines. */
 void output_await(struct output *output, int64_t time);
 
 void output_close(struct output *output);

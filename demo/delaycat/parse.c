@@ -4,15 +4,14 @@
 #include <ctype.h>
 #include <delayq.h>
 #include <math.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/param.h>
 #include <time.h>
 
-#define SEE_EXAMPLES "see EXAMPLES in delaycat(1) to replay a log"
-#define OR_ADD_A_UNIT "join s to the number to wait that many seconds, or " SEE_EXAMPLES
+#define USE_REPLAY "use --replay for a log"
+#define OR_ADD_A_UNIT "join s to the number to wait that many seconds, or " USE_REPLAY
 /* In seconds. As a time since 1970 this is in 1973, and as a delay it is over three years. */
 #define LEAST_TIMESTAMP 1e8L
 #define DIGITS "0123456789"
@@ -60,6 +59,10 @@ static const struct {
 
 static const char *const after_an_hour[] = {"am", "pm", "a.m", "p.m", "o'clock", "utc", "gmt"};
 
+static const char no_delay[] = "expected a delay first, such as 1.5 or 10ms";
+static const char unknown_unit[] =
+    "unknown unit: use one of ns, us, ms, s, m, h or d, then a space and the text";
+
 static bool is_word(const char *word, const char *end, const char *name)
 {
     size_t length = (size_t)(end - word);
@@ -103,10 +106,10 @@ static struct parsed bad(const char *reason)
     return (struct parsed){.error = reason};
 }
 
-static bool is_utf16(const char *line, const char *end)
+bool is_utf16(const char *line, size_t length)
 {
-    return end - line >= 2 && (memchr(line, 0, 2) || memcmp(line, "\xff\xfe", 2) == 0 ||
-                               memcmp(line, "\xfe\xff", 2) == 0);
+    return length >= 2 && (memchr(line, 0, 2) || memcmp(line, "\xff\xfe", 2) == 0 ||
+                           memcmp(line, "\xfe\xff", 2) == 0);
 }
 
 /* The word's end, before the mark in "min." or "Dec,". "d:" is a label, and keeps its mark. */
@@ -143,13 +146,32 @@ static size_t match_date(const char *at, const char *end, const char *format)
     return rest ? (size_t)(rest - start) : 0;
 }
 
+/* Ten digits are from 2001 on. Each three more are a smaller unit. */
+static bool starts_with_time_since_1970(const char *at)
+{
+    size_t digits = strspn(at, DIGITS);
+    return *at == '1' && digits >= 10 && digits % 3 == 1 && !isalpha((unsigned char)at[digits]);
+}
+
+static bool has_time_of_day(const char *at, const char *end)
+{
+    for (const char *colon = at; (colon = memchr(colon + 1, ':', (size_t)(end - colon)));)
+        if (isdigit((unsigned char)colon[-1]) && match_date(colon, end, ":%M:%S") == 6)
+            return true;
+    return false;
+}
+
 /* For a line that has no good delay: a date is a better reason than any other. */
 static const char *date_or(const char *reason, const char *field, const char *end)
 {
+    if ((reason == no_delay || reason == unknown_unit) && has_time_of_day(field, end))
+        reason = "this line has a time in it, but no delay first: " USE_REPLAY;
     field += strspn(field, "[(\"");
+    if (!strstr(reason, USE_REPLAY) && starts_with_time_since_1970(field))
+        return "a time since 1970 is not a delay such as 90s: " USE_REPLAY;
     for (size_t i = 0; i < COUNT_OF(date_formats); i++)
         if (match_date(field, end, date_formats[i]) > 0)
-            return "a date or time of day is not a delay such as 90s: " SEE_EXAMPLES;
+            return "a date or time of day is not a delay such as 90s: " USE_REPLAY;
     return reason;
 }
 
@@ -182,6 +204,31 @@ static bool is_date(const char *field, long double number, const char *text, con
            is_one_of(text, end_of_name(text, end), after_an_hour, COUNT_OF(after_an_hour));
 }
 
+/*
+ * "475123 10:15:02 x" starts with a process, and "081109 203615 x" with a day. "5 10:15:02 x" is
+ * a delay, unless it is padded to six columns as strace does.
+ */
+static bool is_before_a_time(const char *field, long double number, const char *text,
+                             const char *end)
+{
+    static const char *const times[] = {"%H:%M:%S", "%Y-%m-%dT%R", "%Y-%m-%d %R", "%Y/%m/%d %R",
+                                        "%b %d %T", "%d %b %T",    "%d %b %Y %T"};
+    size_t digits = strspn(field, DIGITS);
+    if (number < 1 || !isblank((unsigned char)field[digits]) || (digits < 3 && text != field + 6))
+        return false;
+    if (digits == 6 && strspn(text, DIGITS) == 6 && match_date(text, end, "%H%M%S") == 6)
+        return true;
+    if (starts_with_time_since_1970(text) && text[10] == '.')
+        return true;
+    if (!memchr(text, ':', (size_t)(end - text)))
+        return false;
+    text += *text == '[';
+    for (size_t i = 0; i < COUNT_OF(times); i++)
+        if (match_date(text, end, times[i]) > 0)
+            return true;
+    return false;
+}
+
 /* Why a number with no unit may not be the seconds that it would be read as, or NULL. */
 static const char *doubt_about(const char *field, long double number, const char *text,
                                const char *end)
@@ -190,6 +237,8 @@ static const char *doubt_about(const char *field, long double number, const char
         return "this looks like a time since 1970: " OR_ADD_A_UNIT;
     if (is_date(field, number, text, end))
         return "this looks like a date or time of day: " OR_ADD_A_UNIT;
+    if (is_before_a_time(field, number, text, end))
+        return "this looks like a process or a date, and then a time of day: " OR_ADD_A_UNIT;
     if (stray_unit(text, end))
         return "ambiguous unit: join ns, us, ms, s, m, h or d to the number, as in 10ms or 14d";
     return NULL;
@@ -208,7 +257,7 @@ static struct parsed parse_fields(const char *field, const char *end)
     char *suffix = NULL;
     long double number = decimal > 0 ? strtold(field, &suffix) : 0;
     if (decimal == 0 || suffix == field || suffix > field + decimal)
-        return bad("expected a delay first, such as 1.5 or 10ms");
+        return bad(no_delay);
     if (number < 0)
         return bad("delay is negative");
     if (*suffix == ',')
@@ -221,8 +270,7 @@ static struct parsed parse_fields(const char *field, const char *end)
     } else {
         const struct unit *unit = unit_named(suffix, field_end);
         if (!unit || !is_word(suffix, field_end, unit->symbol))
-            return bad(
-                "unknown unit: use one of ns, us, ms, s, m, h or d, then a space and the text");
+            return bad(unknown_unit);
         if (has_second_part(unit, text, end))
             return bad("delay in two units: use one, as in 90m, or plain seconds if the second "
                        "part is text");
@@ -244,8 +292,8 @@ struct parsed parse_line(const char *line, size_t length)
         end--;
     if ((size_t)(end - line) > LINE_LIMIT)
         return bad(LINE_TOO_LONG);
-    if (is_utf16(line, end))
-        return bad("this looks like UTF-16: save the file as UTF-8");
+    if (is_utf16(line, (size_t)(end - line)))
+        return bad(LINE_IS_UTF16);
     const char *field = skip_blanks(line);
     if (field == end || *field == '#')
         return (struct parsed){0};

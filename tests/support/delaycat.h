@@ -9,6 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define MEBIBYTE (1 << 20)
+
 #define TEST_ALL_BACKENDS(name)                                                                    \
     TEST_VARIANT(name, on_io_uring, DELAYQ_BACKEND_URING)                                          \
     TEST_VARIANT(name, on_epoll, DELAYQ_BACKEND_EPOLL)                                             \
@@ -24,6 +26,20 @@ static inline struct process start(const char *arguments)
     char command[512];
     snprintf(command, sizeof(command), "delaycat --backend %s %s", backends[variant], arguments);
     return process_start(command);
+}
+
+static inline struct outcome run(const char *arguments)
+{
+    struct process process = start(arguments);
+    return process_finish(&process);
+}
+
+static inline void save(const char *path, const char *bytes, size_t length)
+{
+    FILE *file = fopen(path, "w");
+    assert_non_null(file);
+    assert_equal(fwrite(bytes, 1, length, file), length);
+    assert_ok(fclose(file));
 }
 
 static inline void type(const struct process *process, const char *text)

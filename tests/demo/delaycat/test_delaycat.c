@@ -8,22 +8,7 @@
 #include <unistd.h>
 
 #define SCHEDULE BUILD_DIR "/tests/schedule.txt"
-#define MEBIBYTE (1 << 20)
-
-static struct outcome run(const char *arguments)
-{
-    struct process process = start(arguments);
-    return process_finish(&process);
-}
-
-static void save(const char *bytes, size_t length)
-{
-    FILE *file = fopen(SCHEDULE, "w");
-    assert_non_null(file);
-    assert_equal(fwrite(bytes, 1, length, file), length);
-    assert_ok(fclose(file));
-}
-#define SAVE(literal) save(literal, sizeof(literal) - 1)
+#define SAVE(literal) save(SCHEDULE, literal, sizeof(literal) - 1)
 
 TEST_ALL_BACKENDS(the_trace_comes_out_as_its_stable_sort_and_nothing_is_early)
 {
@@ -89,41 +74,6 @@ TEST_ALL_BACKENDS(from_start_counts_a_pipes_delays_from_the_start)
     assert_contains(outcome.err, " p50 ");
     assert_true(strtod(strstr(outcome.err, " p50 ") + 5, NULL) >= 80e3);
     assert_ok(outcome.status);
-}
-
-/* Runs the example in the man page that has `word` in it. A log's last line is 0.2 s in. */
-static void assert_example_replays(const char *word, const char *log, const char *sorted)
-{
-    char script[1024];
-    snprintf(script, sizeof(script),
-             "delaycat() { $EMULATOR " BUILD_DIR "/delaycat \"$@\"; }; exec 2>&1; eval \"$("
-             "awk '/^.EE/ && block ~ /%s/ { print block } { block = block $0 \"\\n\" } "
-             "/^.E[EX]/ { block = \"\" }' docs/man/delaycat.1 | sed -e 's/^[$] //; s/[\\]-/-/g' "
-             "-e \"s/[\\\\](aq/'/g\" -e 's/[\\]e/\\\\/g; s|app.log|" SCHEDULE "|')\"",
-             word);
-    save(log, strlen(log));
-    int64_t started = monotonic();
-    FILE *replay = popen(script, "r"); /* NOLINT(cert-env33-c) */
-    char printed[512] = "";
-    assert_true(fread(printed, 1, sizeof(printed) - 1, replay) > 0);
-    assert_string_equal(printed, sorted);
-    assert_ok(pclose(replay));
-    assert_true(monotonic() - started >= DELAYQ_MS(200));
-}
-
-TEST(the_man_pages_example_replays_a_log_of_seconds_since_1970)
-{
-    assert_example_replays("[$] awk", "1798192800.9 a %s\n1798192801.1 c\n1798192801 b\n",
-                           "1798192800.9 a %s\n1798192801 b\n1798192801.1 c\n");
-}
-
-TEST(the_man_pages_example_replays_a_log_of_dates)
-{
-    if (system("date -f /dev/null 2>/dev/null") != 0) /* NOLINT(cert-env33-c) */
-        skip_because("this is not GNU date");
-    assert_example_replays(
-        "[$] cut", "2026-12-25T23:59:59.9Z a\n2026-12-26T00:00:00.1Z c\n2026-12-26T00:00:00Z b\n",
-        "2026-12-25T23:59:59.9Z a\n2026-12-26T00:00:00Z b\n2026-12-26T00:00:00.1Z c\n");
 }
 
 TEST(a_log_of_seconds_since_1970_is_refused_rather_than_waited_for)
@@ -235,7 +185,7 @@ TEST(a_line_may_be_one_mebibyte_and_no_more)
     static char text[6 * MEBIBYTE];
     int length = snprintf(text, sizeof(text), "0 %0*d\r\n0 %0*d\n0 %0*d\n0 end\nbad\n",
                           MEBIBYTE - 2, 1, MEBIBYTE - 1, 2, 3 * MEBIBYTE, 3);
-    save(text, (size_t)length);
+    save(SCHEDULE, text, (size_t)length);
     struct outcome outcome = run(SCHEDULE);
     assert_equal(outcome.out_length, MEBIBYTE + 3);
     assert_string_equal(outcome.out + MEBIBYTE - 3, "1\nend\n");
@@ -276,6 +226,8 @@ TEST(a_bad_command_line_or_file_is_explained)
         {"--speed 1,5", "--speed", 2},
         {"--workers 0", "--workers", 2},
         {"--workers 2", "take", 2},
+        {"--replay=%T.%f", "leave out the fraction", 2},
+        {"--replay %T", "write --replay='%T'", 2},
         {"--what", "--help", 2},
         {"a b", "one FILE", 2},
         {"no-%s-file", "no-%s-file: No such", 1},

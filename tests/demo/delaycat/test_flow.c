@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
+#include <stdlib.h>
 
 #define PIPE_SIZE (64 * 1024)
 /* Lines are numbered, and are this long in the input and in the output. */
@@ -120,6 +121,20 @@ TEST_ALL_BACKENDS(an_output_that_was_left_non_blocking_is_waited_for)
     send_until_blocked(&stream, ends[0]);
     finish_stream(&stream, ends[0]);
     close(ends[0]);
+}
+
+TEST_ALL_BACKENDS(a_log_is_read_only_a_little_ahead_of_its_time)
+{
+    struct stream stream = start_stream("--replay --stats");
+    type(&stream.process, "1772388107 now\n1772398107 later\n");
+    assert_string_equal(read_line(stream.process.out), "1772388107 now");
+    while (send_some(&stream, "at ", DELAYQ_MS(100)))
+        assert_in_range(stream.sent, 0, MOST_AHEAD);
+    assert_ok(kill(stream.process.pid, SIGTERM));
+    /* It slept, though there was more to read. */
+    const char *wakeups = strstr(process_finish(&stream.process).err, "wake-ups");
+    assert_non_null(wakeups);
+    assert_in_range(strtol(wakeups + 8, NULL, 10), 0, 20);
 }
 
 TEST_ALL_BACKENDS(lines_that_are_not_due_are_read_ahead_without_limit)

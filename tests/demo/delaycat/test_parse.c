@@ -160,6 +160,43 @@ TEST(a_date_or_time_of_day_that_starts_with_a_number_is_refused)
     assert_refused(lines, COUNT_OF(lines), "date or time of day");
 }
 
+TEST(a_log_line_that_starts_with_a_process_or_a_day_is_refused)
+{
+    const char *lines[] = {
+        "475123 10:15:02.000417 read(3, x",
+        "812   10:15:02 read(3, x",
+        "7     10:15:02.000417 read(3, x",
+        "475123 1772388107.249713 read(3, x",
+        "081109 203615 148 INFO x",
+        "260301  8:01:47 [Note] x",
+        "0301 18:01:47.123 x",
+        "4711\t2026-03-01T18:01:47Z x",
+        "4711 [2026-03-01 18:01:47] x",
+        "4711 Mar  1 18:01:47 x",
+        "4711 01 Mar 18:01:47.123 x",
+        "475123 10:15:02\r",
+    };
+    assert_refused(lines, COUNT_OF(lines), "a process or a date, and then a time of day");
+    assert_refused(lines, COUNT_OF(lines), "--replay");
+    assert_parses("475123s 10:15:02 x", DELAYQ_SEC(475123), "10:15:02 x");
+}
+
+TEST(a_line_of_a_log_is_pointed_to_replay)
+{
+    const char *lines[] = {
+        "2026-03-01 18:01:47,978 INFO x",
+        "1772388107.25\tx",
+        "1772388107,25,x",
+        "(1772388107.249713) can0 x",
+        "Mar  1 23:59:59 host x",
+        "10.0.0.1 - - [01/Mar/2026:18:01:47 +0100] x",
+        "{\"time\":\"2026-03-01T18:01:47.5Z\"}",
+        "I0301 18:01:47.123456 x",
+        "[pid 812] 10:15:02 x",
+    };
+    assert_refused(lines, COUNT_OF(lines), "--replay");
+}
+
 TEST(a_unit_apart_from_its_number_is_refused)
 {
     const char *lines[] = {"2 weeks x",     "1 Month x",    "3 yrs x",   "1 millisecond x",
@@ -201,6 +238,12 @@ TEST(text_that_only_resembles_a_date_or_a_unit_is_text)
         {"10", "12 20261"},
         {"1", "10:30 x"},
         {"1", "2026-12-25 x"},
+        {"5", "10:15:02 x"},
+        {"0    ", "10:15:02.000417 x"},
+        {"120.5", "10:15:02 x"},
+        {"120", "10:30 x"},
+        {"120", "203615 x"},
+        {"120", "1772388107 x"},
         {"1", "d: x"},
         {"1", "min.txt x"},
         {"2", "weekly report"},
