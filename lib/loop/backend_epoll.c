@@ -5,13 +5,14 @@
  */
 #include "../platform.h"
 
+#include "../queue/turn.h"
 #include "backend.h"
 #include "table.h"
 
 #include <assert.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 static_assert(EPOLLIN == POLLIN && EPOLLOUT == POLLOUT && EPOLLERR == POLLERR &&
@@ -36,6 +37,8 @@ struct epoll {
     int always_ready_end; /* No descriptor from here up is always ready. */
     uint32_t serial;
     unsigned waits;
+    bool knows_slack; /* That of `waiter` needed no lowering, and no wait has run out since. */
+    pthread_t waiter;
 };
 
 static struct descriptor *descriptor_of(const struct epoll *epoll, int fd)
@@ -98,7 +101,7 @@ static bool is_still_open(const struct epoll *epoll, const struct descriptor *de
 /* If it fails, the next wait finds the old tag again. */
 static void replace_set(struct epoll *epoll)
 {
-    int set = epoll_create1(EPOLL_CLOEXEC);
+    int set = dq_own_fd(epoll_create1(EPOLL_CLOEXEC));
     if (set < 0)
         return;
     int error = 0;
@@ -109,7 +112,7 @@ static void replace_set(struct epoll *epoll)
     }
     int unused = error == 0 ? epoll->fd : set;
     epoll->fd = error == 0 ? set : epoll->fd;
-    syscall(SYS_close, unused); /* Not close(), in which a cancellation would leak it. */
+    dq_close_fd(unused);
 }
 
 static int find_always_ready(struct epoll *epoll, struct epoll_event *found)
@@ -143,17 +146,46 @@ static int drop_closed(struct epoll *epoll, struct epoll_event *found, int count
     return kept;
 }
 
+static int wait_in_set(const struct epoll *epoll, int start, int milliseconds)
+{
+    struct epoll_event *found = epoll->found.rows;
+    int count = epoll_wait(epoll->fd, found + start, epoll->found.size - start, milliseconds);
+    return count < 0 ? -errno : count;
+}
+
+static int wait_with_low_slack(struct epoll *epoll, int milliseconds)
+{
+    struct timer_slack slack = dq_lower_timer_slack();
+    epoll->knows_slack = slack.to_restore == 0;
+    epoll->waiter = pthread_self();
+    int count;
+    pthread_cleanup_push(dq_restore_timer_slack, &slack);
+    count = wait_in_set(epoll, 0, milliseconds);
+    pthread_cleanup_pop(1);
+    return count;
+}
+
+/* Reading the timer slack is a system call, which waits that keep finding events do without. */
+static int wait_on_time(struct epoll *epoll, int64_t timeout)
+{
+    if (timeout == DELAYQ_NEVER)
+        return wait_in_set(epoll, 0, -1);
+    int milliseconds = (int)((timeout + DELAYQ_MS(1) - 1) / DELAYQ_MS(1));
+    int count = epoll->knows_slack && pthread_equal(epoll->waiter, pthread_self())
+                    ? wait_in_set(epoll, 0, milliseconds)
+                    : wait_with_low_slack(epoll, milliseconds);
+    epoll->knows_slack &= count > 0;
+    return count;
+}
+
 static int wait_for_events(struct backend *backend, int64_t timeout)
 {
     struct epoll *epoll = (struct epoll *)backend;
     struct epoll_event *found = epoll->found.rows;
     int files = find_always_ready(epoll, found);
-    int milliseconds = -1;
-    if (timeout != DELAYQ_NEVER)
-        milliseconds = (int)((timeout + DELAYQ_MS(1) - 1) / DELAYQ_MS(1));
     int count =
-        epoll_wait(epoll->fd, found + files, epoll->found.size - files, files ? 0 : milliseconds);
-    return count < 0 ? -errno : drop_closed(epoll, found, files + count);
+        files > 0 || timeout == 0 ? wait_in_set(epoll, files, 0) : wait_on_time(epoll, timeout);
+    return count < 0 ? count : drop_closed(epoll, found, files + count);
 }
 
 static struct pollfd get_found(struct backend *backend, int index)
@@ -181,10 +213,10 @@ int dq_epoll_open(struct backend **backend)
         return -ENOMEM;
     *epoll = (struct epoll){
         .base = {DELAYQ_BACKEND_EPOLL, watch, unwatch, wait_for_events, get_found, close_backend},
-        .fd = epoll_create1(EPOLL_CLOEXEC),
+        .fd = dq_own_fd(epoll_create1(EPOLL_CLOEXEC)),
     };
     if (epoll->fd < 0) {
-        int error = -errno;
+        int error = epoll->fd;
         free(epoll);
         return error;
     }

@@ -12,11 +12,14 @@
 #if !__has_include(<liburing.h>)
 #error "liburing is missing: install it, or do without io_uring by -DDELAYQ_URING=0 (make URING=0)"
 #endif
+#include "../queue/turn.h"
 #include "table.h"
 
 #include <liburing.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #define SUBMISSIONS 128
 /*
@@ -37,6 +40,12 @@
 #define NO_INTERRUPTS (IORING_SETUP_COOP_TASKRUN | IORING_SETUP_TASKRUN_FLAG)
 #else
 #define NO_INTERRUPTS 0
+#endif
+
+/* From Linux 6.15, and so missing from older headers. */
+#ifndef IORING_FEAT_NO_IOWAIT
+#define IORING_FEAT_NO_IOWAIT (1U << 17)
+#define IORING_ENTER_NO_IOWAIT (1U << 7)
 #endif
 
 struct descriptor {
@@ -238,17 +247,31 @@ static int ask_candidates(struct uring *uring)
     return error < 0 ? error : uring->candidate_count;
 }
 
+/*
+ * The kernel counts a wait in a ring as I/O wait, unless it is told not to. Most releases of
+ * liburing cannot tell it, so this makes the call itself.
+ */
+static int await_completion(const struct io_uring *ring, const struct __kernel_timespec *timeout)
+{
+    unsigned long flags = IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG;
+    if (ring->features & IORING_FEAT_NO_IOWAIT)
+        flags |= IORING_ENTER_NO_IOWAIT;
+    struct io_uring_getevents_arg limit = {.ts = (uintptr_t)timeout};
+    long result =
+        syscall(__NR_io_uring_enter, (long)ring->ring_fd, 0L, 1L, flags, &limit, sizeof(limit));
+    return result < 0 ? -errno : 0;
+}
+
 static int sleep_in_ring(struct io_uring *ring, int64_t timeout)
 {
     /* A poll that is still queued could not end the sleep. */
     if (io_uring_sq_ready(ring) > 0)
         return 0;
     struct __kernel_timespec span = {timeout / DELAYQ_SEC(1), timeout % DELAYQ_SEC(1)};
-    struct io_uring_cqe *first;
-    /* liburing's calls are not cancellation points. This one changes nothing, so it can be. */
+    /* The call is no cancellation point. It changes nothing, so it can be made one. */
     int cancel_type;
     pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &cancel_type); /* NOLINT(cert-pos47-c) */
-    int result = io_uring_wait_cqe_timeout(ring, &first, timeout == DELAYQ_NEVER ? NULL : &span);
+    int result = await_completion(ring, timeout == DELAYQ_NEVER ? NULL : &span);
     pthread_setcanceltype(cancel_type, &cancel_type);
     return result == -ETIME || result == -EBUSY || result == -EAGAIN ? 0 : result;
 }
@@ -320,6 +343,16 @@ static int try_out(struct io_uring *ring)
     return submit(ring);
 }
 
+/* liburing has no call that gives a ring another descriptor. */
+static int own_ring_fd(struct io_uring *ring)
+{
+    ring->ring_fd = dq_own_fd(ring->ring_fd);
+#ifdef IORING_ENTER_REGISTERED_RING /* From 2.2, it keeps the number twice. */
+    ring->enter_ring_fd = ring->ring_fd;
+#endif
+    return ring->ring_fd < 0 ? ring->ring_fd : 0;
+}
+
 static int open_ring(struct io_uring *ring)
 {
     int error = set_up(ring, NO_INTERRUPTS);
@@ -327,7 +360,9 @@ static int open_ring(struct io_uring *ring)
         error = set_up(ring, 0);
     if (error < 0)
         return error;
-    error = try_out(ring);
+    error = own_ring_fd(ring);
+    if (error == 0)
+        error = try_out(ring);
     if (error < 0)
         io_uring_queue_exit(ring);
     return error;

@@ -2,6 +2,7 @@
 #include "../platform.h"
 
 #include "../queue/turn.h"
+#include "../sanitizers.h"
 #include "backend.h"
 #include "table.h"
 
@@ -76,8 +77,10 @@ static int run_watches(void *arg)
 
 static int set_up(delayq_loop *loop, enum delayq_backend kind)
 {
-    loop->stop_fd = eventfd(0, EFD_CLOEXEC);
-    if (loop->stop_fd < 0 || fcntl(loop->stop_fd, F_SETOWN, loop->creator) < 0)
+    loop->stop_fd = dq_own_fd(eventfd(0, EFD_CLOEXEC));
+    if (loop->stop_fd < 0)
+        return loop->stop_fd;
+    if (fcntl(loop->stop_fd, F_SETOWN, loop->creator) < 0)
         return -errno;
     int error = (kind == DELAYQ_BACKEND_URING ? dq_uring_open : dq_epoll_open)(&loop->backend);
     if (error == 0)
@@ -122,8 +125,7 @@ void delayq_loop_destroy(delayq_loop *loop)
         loop->backend->close(loop->backend, is_inherited(loop));
     if (loop->timer_fd >= 0)
         dq_drop_reference(loop->queue);
-    if (loop->stop_fd >= 0)
-        close(loop->stop_fd);
+    dq_close_fd(loop->stop_fd);
     free(loop->watches.rows);
     free(loop);
     pthread_setcancelstate(cancel_state, &cancel_state);
@@ -177,6 +179,7 @@ static int read_stops(delayq_loop *loop)
         if (syscall(SYS_read, loop->stop_fd, &count, sizeof(count)) < 0 && errno != EINTR)
             return -errno;
         atomic_fetch_sub(&loop->stops_unread, (unsigned)count);
+        dq_show_acquire(&loop->stops_unread);
         loop->stop_pending = true;
         result = 1;
     }
@@ -256,6 +259,7 @@ void delayq_loop_stop(delayq_loop *loop)
     /* A child may get here unawares, through a signal handler, even before its fork returns. */
     if (loop && !is_inherited(loop)) {
         int fd = loop->stop_fd;
+        dq_show_release(&loop->stops_unread);
         atomic_fetch_add(&loop->stops_unread, 1);
         syscall(SYS_write, fd, &(uint64_t){1}, sizeof(uint64_t));
     }

@@ -3,14 +3,11 @@
 
 #include "descriptor.h"
 
-#include <pthread.h>
 #include <sys/timerfd.h>
-#include <unistd.h>
 
 int dq_timerfd_open(clockid_t clock)
 {
-    int fd = timerfd_create(clock, TFD_NONBLOCK | TFD_CLOEXEC);
-    return fd < 0 ? -errno : fd;
+    return dq_own_fd(timerfd_create(clock, TFD_NONBLOCK | TFD_CLOEXEC));
 }
 
 static int set_timerfd(int fd, int64_t time)
@@ -26,16 +23,6 @@ int dq_timerfd_set(int fd, int64_t time)
     int error = set_timerfd(fd, time);
     /* How glibc and musl say that the kernel's calls have only 32 bits for it. */
     return error == -EOVERFLOW || error == -ENOTSUP ? set_timerfd(fd, END_OF_32_BIT_TIME) : error;
-}
-
-void dq_timerfd_close(int fd)
-{
-    if (fd < 0)
-        return;
-    int cancel_state;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    close(fd);
-    pthread_setcancelstate(cancel_state, &cancel_state);
 }
 
 struct descriptor dq_descriptor(bool always_lazy)

@@ -22,10 +22,10 @@ struct descriptor {
     uint64_t rearms;
 };
 
-/* Any timerfd. Closing ignores a negative `fd`, and is not a cancellation point. */
+/* Any timerfd. */
 int dq_timerfd_open(clockid_t clock);
 int dq_timerfd_set(int fd, int64_t time);
-void dq_timerfd_close(int fd);
+#define dq_timerfd_close dq_close_fd
 
 static inline bool dq_descriptor_is_open(const struct descriptor *descriptor)
 {

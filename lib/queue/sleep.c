@@ -6,17 +6,17 @@
 #include "descriptor.h"
 
 #include <poll.h>
-#include <sys/prctl.h>
 
-#define DEFAULT_TIMER_SLACK DELAYQ_US(50)
 /* How often a thread that could get no timerfd looks whether its clock has jumped. */
 #define JUMP_CHECK DELAYQ_SEC(1)
+/* A kernel whose calls have 32 bits of seconds refuses a time that is decades away. */
+#define LONGEST_SLEEP (365 * DELAYQ_SEC(86400))
 
 struct sleep {
     struct sleeper *sleeper;
     void (*on_cancel)(void *);
     void *arg;
-    struct pollfd timer;          /* Its descriptor is -1 if the sleep needs none. */
+    struct timer_slack slack;
     const struct timespec *limit; /* NULL, or `time`. */
     struct timespec time;         /* From now for the timerfd, else on CLOCK_MONOTONIC. */
 };
@@ -51,60 +51,58 @@ static bool should_spin(const struct sleeper *sleeper)
     return left > 0 && left <= sleeper->spin;
 }
 
-static int open_timer(clockid_t clock, int64_t time)
+/* From then on, a signal fires the timerfd. Returns false if there is none to be had. */
+static bool start_timerfd(struct sleeper *sleeper, int64_t time)
 {
-    int fd = dq_timerfd_open(clock);
-    if (fd >= 0 && dq_timerfd_set(fd, time) == 0)
-        return fd;
-    dq_timerfd_close(fd);
-    return -1;
+    int fd = dq_timerfd_open(sleeper->clock);
+    if (fd < 0 || dq_timerfd_set(fd, time) < 0) {
+        dq_close_fd(fd);
+        return false;
+    }
+    pthread_mutex_lock(&sleeper->mutex);
+    sleeper->timer_fd = fd;
+    pthread_mutex_unlock(&sleeper->mutex);
+    return true;
 }
 
-/*
- * A condition variable does not see the boot clock or the wall clock jump, and the kernel may end
- * its wait as late as the thread's timer slack allows. So it is aimed that much early, and a
- * timerfd takes its place where that is not enough.
- */
+/* The kernel may end a wait as late as the timer slack allows, so it is aimed that much early. */
+static void set_limit(struct sleep *sleep, int64_t end, bool is_relative)
+{
+    if (end == DELAYQ_NEVER)
+        return;
+    sleep->slack = dq_lower_timer_slack();
+    int64_t now = dq_now(CLOCK_MONOTONIC);
+    int64_t span = dq_min(end - now, LONGEST_SLEEP);
+    if (span > sleep->slack.current)
+        span -= sleep->slack.current;
+    sleep->time = dq_timespec(is_relative ? span : now + span);
+    sleep->limit = &sleep->time;
+}
+
 static enum sleep_kind plan(struct sleep *sleep)
 {
-    const struct sleeper *sleeper = sleep->sleeper;
-    bool has_alarm = sleeper->alarm != DELAYQ_NEVER;
-    bool can_jump = sleeper->clock != CLOCK_MONOTONIC;
-    if (!has_alarm && sleeper->timeout_end == DELAYQ_NEVER)
-        return ON_CONDITION;
-    int64_t wake = has_alarm ? dq_sum(sleeper->alarm, -sleeper->spin) : DELAYQ_NEVER;
-    int64_t left = time_left(sleeper->clock, wake);
-    if (left <= 0)
-        return BY_SPINNING;
-    int64_t slack = dq_max(prctl(PR_GET_TIMERSLACK, 0L, 0L, 0L, 0L), 0);
-    if (has_alarm && (can_jump || (slack > DEFAULT_TIMER_SLACK && left <= slack)))
-        sleep->timer.fd = open_timer(sleeper->clock, wake);
-    enum sleep_kind kind = sleep->timer.fd < 0 ? ON_CONDITION : ON_TIMERFD;
-    int64_t now = dq_now(CLOCK_MONOTONIC);
+    struct sleeper *sleeper = sleep->sleeper;
     int64_t end = sleeper->timeout_end;
-    if (has_alarm && kind == ON_CONDITION)
-        end = dq_min(end, can_jump ? now + dq_min(left, JUMP_CHECK) : wake);
-    if (end == DELAYQ_NEVER)
-        return kind;
-    if (end - now > slack)
-        end -= slack;
-    end = dq_min(end, END_OF_32_BIT_TIME);
-    sleep->time = dq_timespec(kind == ON_CONDITION ? end : end - now);
-    sleep->limit = &sleep->time;
-    return kind;
+    if (sleeper->alarm != DELAYQ_NEVER) {
+        int64_t wake = dq_sum(sleeper->alarm, -sleeper->spin);
+        int64_t left = time_left(sleeper->clock, wake);
+        if (left <= 0)
+            return BY_SPINNING;
+        if (sleeper->follows_jumps && start_timerfd(sleeper, wake)) {
+            set_limit(sleep, end, true);
+            return ON_TIMERFD;
+        }
+        if (sleeper->follows_jumps)
+            left = dq_min(left, JUMP_CHECK);
+        if (sleeper->clock != CLOCK_MONOTONIC)
+            wake = dq_sum(dq_now(CLOCK_MONOTONIC), left);
+        end = dq_min(end, wake);
+    }
+    set_limit(sleep, end, false);
+    return ON_CONDITION;
 }
 
-/* Returns whether there has been no signal yet. Any that comes will fire the timerfd. */
-static bool route_signal_to_timerfd(struct sleeper *sleeper, int timer_fd)
-{
-    pthread_mutex_lock(&sleeper->mutex);
-    sleeper->timer_fd = timer_fd;
-    bool signalled = sleeper->signalled;
-    pthread_mutex_unlock(&sleeper->mutex);
-    return !signalled;
-}
-
-static void end_sleep(const struct sleep *sleep)
+static void end_sleep(struct sleep *sleep)
 {
     struct sleeper *sleeper = sleep->sleeper;
     if (sleeper->kind != ON_CONDITION) /* That wait leaves it locked. */
@@ -118,7 +116,8 @@ static void end_sleep(const struct sleep *sleep)
     pthread_mutex_unlock(&sleeper->mutex);
     pthread_mutex_destroy(&sleeper->mutex);
     pthread_cond_destroy(&sleeper->cond);
-    dq_timerfd_close(sleep->timer.fd);
+    dq_close_fd(sleeper->timer_fd);
+    dq_restore_timer_slack(&sleep->slack);
     int64_t left = dq_min(time_left(sleeper->clock, sleeper->alarm),
                           time_left(CLOCK_MONOTONIC, sleeper->timeout_end));
     sleeper->overslept = -dq_min(left, 0);
@@ -126,7 +125,7 @@ static void end_sleep(const struct sleep *sleep)
 
 static void end_cancelled_sleep(void *arg)
 {
-    const struct sleep *sleep = arg;
+    struct sleep *sleep = arg;
     end_sleep(sleep);
     sleep->on_cancel(sleep->arg);
 }
@@ -134,9 +133,10 @@ static void end_cancelled_sleep(void *arg)
 /* The handler and the waits share a function, or AddressSanitizer misreads the unwound stack. */
 void dq_sleep(struct sleeper *sleeper, void (*on_cancel)(void *), void *arg)
 {
-    struct sleep sleep = {
-        .sleeper = sleeper, .on_cancel = on_cancel, .arg = arg, .timer = {-1, POLLIN, 0}};
+    struct sleep sleep = {.sleeper = sleeper, .on_cancel = on_cancel, .arg = arg};
+    sleeper->follows_jumps = sleeper->clock != CLOCK_MONOTONIC;
     sleeper->kind = plan(&sleep);
+    struct pollfd timer = {.fd = sleeper->timer_fd, .events = POLLIN};
     pthread_cleanup_push(end_cancelled_sleep, &sleep);
     if (sleeper->kind == BY_SPINNING) {
         while (should_spin(sleeper)) {
@@ -144,8 +144,8 @@ void dq_sleep(struct sleeper *sleeper, void (*on_cancel)(void *), void *arg)
             dq_relax();
         }
     } else if (sleeper->kind == ON_TIMERFD) {
-        if (route_signal_to_timerfd(sleeper, sleep.timer.fd))
-            ppoll(&sleep.timer, 1, sleep.limit, NULL);
+        if (!atomic_load(&sleeper->ended)) /* Else the signal may have missed the timerfd. */
+            ppoll(&timer, 1, sleep.limit, NULL);
     } else {
         pthread_mutex_lock(&sleeper->mutex);
         if (!sleeper->signalled && sleep.limit)

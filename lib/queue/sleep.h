@@ -10,12 +10,14 @@ enum sleep_kind {
     BY_SPINNING,
 };
 
-/* It lives on the sleeping thread's stack, and starts as zero but for the first four fields. */
+/* It lives on the sleeping thread's stack, and starts as zero but for the first five fields. */
 struct sleeper {
     clockid_t clock;
     int64_t alarm;       /* On `clock`, or DELAYQ_NEVER. */
     int64_t spin;        /* How much of the time before the alarm to spend running. */
     int64_t timeout_end; /* On CLOCK_MONOTONIC, or DELAYQ_NEVER. */
+    /* The alarm must follow a suspend or a step of `clock`, which only a timerfd does. */
+    bool follows_jumps;
 
     enum sleep_kind kind; /* dq_sleep chooses it. */
     int64_t overslept;    /* How long after its alarm or its timeout it resumed. */

@@ -5,6 +5,8 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 
 /* Written over a mutex or a condition variable that is destroyed. */
 #define DESTROYED 0xDD
@@ -306,10 +308,13 @@ pthread_t __wrap_pthread_self(void)
     return (pthread_t)run.current + 1;
 }
 
-int __wrap_prctl(int option, ...)
+long __wrap_syscall(long number, long option, unsigned long value)
 {
-    (void)option;
-    return (int)self()->timer_slack;
+    REQUIRE(number == SYS_prctl, "a system call that the scheduler does not know");
+    if (option == PR_GET_TIMERSLACK)
+        return (long)self()->timer_slack;
+    self()->timer_slack = (int64_t)value;
+    return 0;
 }
 
 __cleanup_fct_attribute void __wrap___pthread_register_cancel(__pthread_unwind_buf_t *cleanup)

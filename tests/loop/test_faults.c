@@ -20,12 +20,14 @@ WRAP(int, epoll_wait, (int fd, struct epoll_event *events, int most, int timeout
      (fd, events, most, timeout), -1)
 /* clang-format on */
 
-/* Of the calls that the loop makes this way, only the read of its stops can fail. */
-long __real_syscall(long number, int fd, void *bytes, size_t size);
-long __wrap_syscall(long number, int fd, void *bytes, size_t size)
+/* The write of a stop cannot fail. */
+long __real_syscall(long number, long a, long b, long c, long d, long e, long f);
+long __wrap_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
-    return number == SYS_read && fault_strikes("read") ? -1
-                                                       : __real_syscall(number, fd, bytes, size);
+    const char *name = number == SYS_read ? "read" : number == SYS_prctl ? "prctl" : "sleep";
+    if (number != SYS_write && fault_strikes(name))
+        return -1;
+    return __real_syscall(number, a, b, c, d, e, f);
 }
 
 /* An EPERM that does not last would mean a regular file, which is no failure. */
@@ -45,9 +47,6 @@ static bool tiny_ring;
 
 /* clang-format off */
 WRAP(int, io_uring_submit, (struct io_uring *ring), (ring), -errno)
-WRAP(int, io_uring_wait_cqe_timeout,
-     (struct io_uring *ring, struct io_uring_cqe **first, struct __kernel_timespec *timeout),
-     (ring, first, timeout), -errno)
 /* What io_uring_peek_cqe calls when the ring is empty, to fetch any overflow. */
 WRAP(int, __io_uring_get_cqe,
      (struct io_uring *ring, struct io_uring_cqe **first, unsigned submit, unsigned count,
@@ -231,7 +230,7 @@ TEST(on_io_uring_a_turn_reports_a_lasting_error_and_rides_out_a_passing_one)
     delayq_loop *loop = make_loop(ignore_item, NULL);
     for (int i = 0; i < 3; i++) {
         int error = (int[]){EBUSY, EAGAIN, EPERM}[i];
-        fail_next("io_uring_wait_cqe_timeout", 1, error);
+        fail_next("sleep", 1, error);
         assert_equal(step_for(loop, DELAYQ_MS(20)), error == EPERM ? -EPERM : 0);
     }
     faults = (struct faults){0};

@@ -123,25 +123,6 @@ TEST_BACKENDS(any_callback_can_destroy_the_loop_or_the_queue_and_is_the_last)
     }
 }
 
-TEST_BACKENDS(a_queue_whose_timer_is_descriptor_0_is_served_and_freed)
-{
-    start(NULL, 0);
-    destroy_loop_and_queue();
-    REMAKE();
-    int input = fcntl(0, F_DUPFD_CLOEXEC, 3);
-    close(0);
-    assert_equal(delayq_fd(queue), 0);
-    loop = make_loop(on_due, NULL);
-    assert_ok(delayq_offer(queue, DELAYQ_MS(1), NULL, NULL));
-    int64_t end = monotonic() + PATIENCE;
-    assert_equal(step_for(loop, PATIENCE), 1);
-    assert_true(monotonic() < end);
-    destroy_loop_and_queue();
-    dup2(input, 0);
-    close(input);
-    expect_nothing_left();
-}
-
 TEST_BACKENDS(a_wait_leaves_cancellation_deferred)
 {
     delayq_loop *idle = make_loop(ignore_item, NULL);

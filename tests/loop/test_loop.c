@@ -199,6 +199,57 @@ TEST_BACKENDS(a_callback_cannot_turn_the_loop_and_its_stop_ends_the_run_after_th
     close(fd);
 }
 
+static void turn_inside_a_watch(int fd, uint32_t events, void *arg)
+{
+    (void)fd, (void)events, (void)arg;
+    turn_inside(NULL);
+    clear_from_another_thread(NULL);
+}
+
+TEST_BACKENDS(a_watch_holds_no_lock_and_cannot_turn_the_loop_either)
+{
+    start(NULL);
+    int fd = eventfd(1, EFD_CLOEXEC);
+    assert_ok(delayq_loop_watch(loop, fd, POLLIN, turn_inside_a_watch, NULL));
+    offer_at(0, 1);
+    assert_ok(delayq_loop_run(loop));
+    assert_equal(delivered_count, 0);
+    assert_equal(stats().removed, 1);
+    delayq_loop_destroy(loop);
+    close(fd);
+}
+
+static void unwatch_both(int fd, uint32_t events, void *both)
+{
+    (void)fd, (void)events;
+    for (int i = 0; i < 2; i++)
+        assert_ok(delayq_loop_unwatch(loop, ((int *)both)[i]));
+}
+
+TEST_BACKENDS(a_ready_descriptor_that_is_unwatched_in_its_turn_is_not_called)
+{
+    start(NULL);
+    int fds[] = {eventfd(1, EFD_CLOEXEC), eventfd(1, EFD_CLOEXEC)};
+    for (int i = 0; i < 2; i++)
+        assert_ok(delayq_loop_watch(loop, fds[i], POLLIN, unwatch_both, fds));
+    assert_equal(delayq_loop_step(loop, 0), 1);
+    assert_equal(delayq_loop_step(loop, 0), 0);
+    delayq_loop_destroy(loop);
+    close(fds[0]);
+    close(fds[1]);
+}
+
+TEST_BACKENDS(a_destroyed_loop_leaves_its_items_and_a_working_descriptor)
+{
+    start(NULL);
+    offer_at(5, 1);
+    assert_equal(delayq_loop_step(loop, 0), 0);
+    delayq_loop_destroy(loop);
+    advance(5);
+    AWAIT(is_readable(delayq_fd(queue), 0));
+    assert_delivers(1);
+}
+
 TEST_BACKENDS(an_early_stop_ends_the_next_run_at_once_and_only_wakes_a_step)
 {
     start(NULL);
@@ -260,18 +311,18 @@ static atomic_bool holding_stop;
 static atomic_int stop_progress;
 
 /* The library uses syscall to read and write stops. This can delay the write, and changes errno. */
-long __wrap_syscall(long number, int fd, void *bytes, size_t size)
+long __real_syscall(long number, long a, long b, long c, long d, long e, long f);
+long __wrap_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
-    if (number == SYS_read)
-        return read(fd, bytes, size);
-    assert_equal(number, SYS_write);
+    if (number != SYS_write)
+        return __real_syscall(number, a, b, c, d, e, f);
     if (holding_stop) {
         stop_progress = 1;
         sleep_for(DELAYQ_MS(30));
         stop_progress = 2;
     }
     errno = EDOM;
-    return write(fd, bytes, size);
+    return __real_syscall(number, a, b, c, d, e, f);
 }
 
 static void *stop_loop(void *unused)

@@ -362,12 +362,15 @@ static void wait_without_a_timer(void)
     take_in_every_way(DELAYQ_CLOCK_MANUAL);
     put_and_cancel(DELAYQ_CLOCK_MONOTONIC);
     put_and_cancel(DELAYQ_CLOCK_REALTIME);
+    start_over(DELAYQ_CLOCK_MONOTONIC, 0, 0);
+    CHECK(prctl(PR_SET_TIMERSLACK, (long)(4 * A_WHILE), 0L, 0L, 0L) == 0);
+    CHECK(delayq_offer(queue, A_WHILE, NULL, NULL) == 0 && take() == 1);
 }
 
 TEST(takes_puts_and_cancels_need_only_the_listed_calls)
 {
     allow_every_queue();
-    allow("A take, a put or a cancel");
+    allow("A call that waits");
     assert_needs_no_other_call(wait_without_a_timer);
 }
 
@@ -383,21 +386,20 @@ static void wait_on_timers(void)
 {
     take_in_every_way(DELAYQ_CLOCK_BOOTTIME);
     take_in_every_way(DELAYQ_CLOCK_REALTIME);
-    start_over(DELAYQ_CLOCK_MONOTONIC, 0, 0);
-    CHECK(prctl(PR_SET_TIMERSLACK, (long)(4 * A_WHILE), 0L, 0L, 0L) == 0);
-    CHECK(delayq_offer(queue, A_WHILE, NULL, NULL) == 0 && take() == 1);
 }
 
-TEST(takes_on_other_clocks_or_with_wide_timer_slack_need_only_the_listed_calls)
+TEST(takes_on_other_clocks_need_only_the_listed_calls)
 {
     allow_every_queue();
-    allow("A take, a put or a cancel");
-    allow("A take that sleeps on a timer");
+    allow("A call that waits");
+    allow("A take on the boot clock");
+    allow("The descriptor");
     assert_needs_no_other_call(wait_on_timers);
 }
 
 static void use_the_descriptor(void)
 {
+    close(STDIN_FILENO);
     start_over(DELAYQ_CLOCK_MONOTONIC, 0, 0);
     CHECK(delayq_fd(queue) >= 0 && delayq_offer(queue, A_WHILE, NULL, NULL) == 0);
     while (delayq_dispatch(queue, 1, ignore_item, NULL) == 0)
@@ -459,6 +461,8 @@ TEST_BACKENDS(a_loop_needs_only_the_listed_calls)
     allow_every_queue();
     allow("The descriptor");
     allow("Every loop");
+    if (variant != DELAYQ_BACKEND_URING)
+        allow("A call that waits");
     allow(variant == DELAYQ_BACKEND_URING ? "A loop on io_uring" : "A loop on epoll");
     assert_needs_no_other_call(use_a_loop);
 }

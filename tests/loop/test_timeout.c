@@ -1,35 +1,22 @@
 /* The timeout of delayq_loop_step, on both backends. */
-#include "support/loop.h"
+#include "waits.h"
 
-#include <sys/epoll.h>
 #include <sys/timerfd.h>
 
 #define CENTURY DELAYQ_SEC(INT64_C(100) * 365 * 86400)
 
 static int empty_wakeups_left;
+static int64_t last_timeout;
 
-static bool wakes_for_nothing(void)
+static long on_wait(const struct wait *wait)
 {
+    last_timeout = wait->timeout;
     if (empty_wakeups_left == 0)
-        return false;
+        return wait->call(wait);
     empty_wakeups_left--;
     sleep_for(DELAYQ_MS(1));
-    return true;
+    return 0;
 }
-
-int __real_epoll_wait(int fd, struct epoll_event *events, int most, int timeout);
-int __wrap_epoll_wait(int fd, struct epoll_event *events, int most, int timeout)
-{
-    return wakes_for_nothing() ? 0 : __real_epoll_wait(fd, events, most, timeout);
-}
-
-#if DELAYQ_URING
-int __real_io_uring_wait_cqe_timeout(void *ring, void *first, void *timeout);
-int __wrap_io_uring_wait_cqe_timeout(void *ring, void *first, void *timeout)
-{
-    return wakes_for_nothing() ? 0 : __real_io_uring_wait_cqe_timeout(ring, first, timeout);
-}
-#endif
 
 /* As on a 32-bit system whose kernel or sandbox lacks the calls with 64-bit time. */
 int __real_timerfd_settime(int fd, int flags, const struct itimerspec *to, struct itimerspec *old);
@@ -50,6 +37,18 @@ TEST_BACKENDS(empty_wakeups_neither_restart_the_timeout_nor_cut_it_short)
     assert_true(monotonic() - start >= DELAYQ_MS(20));
     /* Each took a millisecond or more. */
     assert_in_range(1000 - empty_wakeups_left, 1, 20);
+    empty_wakeups_left = 0;
+    delayq_loop_destroy(loop);
+}
+
+TEST_BACKENDS(after_an_empty_wakeup_a_step_waits_only_for_the_rest_of_its_timeout)
+{
+    delayq_loop *loop = make_loop(ignore_item, NULL);
+    empty_wakeups_left = 5;
+    assert_equal(delayq_loop_step(loop, DELAYQ_MS(100)), 0);
+    /* Each took a millisecond or more. On a slow machine they may have used up the timeout. */
+    if (empty_wakeups_left == 0)
+        assert_in_range(last_timeout, 0, DELAYQ_MS(100 - 4));
     empty_wakeups_left = 0;
     delayq_loop_destroy(loop);
 }

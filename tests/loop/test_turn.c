@@ -1,8 +1,7 @@
 /* How a turn shares the thread between descriptors and items, counted on both backends. */
-#include "support/loop.h"
+#include "waits.h"
 
 #include <limits.h>
-#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -190,27 +189,18 @@ static bool is_interrupted(void)
     return true;
 }
 
-static int last_timeout;
+static int64_t last_timeout;
 static int false_wake_ups;
 
-int __real_epoll_wait(int fd, struct epoll_event *events, int most, int timeout);
-int __wrap_epoll_wait(int fd, struct epoll_event *events, int most, int timeout)
+static long on_wait(const struct wait *wait)
 {
-    last_timeout = timeout;
+    last_timeout = wait->timeout;
     if (false_wake_ups > 0) {
         false_wake_ups--;
         return 0;
     }
-    return is_interrupted() ? -1 : __real_epoll_wait(fd, events, most, timeout);
+    return is_interrupted() ? -1 : wait->call(wait);
 }
-
-#if DELAYQ_URING
-int __real_io_uring_wait_cqe_timeout(void *ring, void *first, void *timeout);
-int __wrap_io_uring_wait_cqe_timeout(void *ring, void *first, void *timeout)
-{
-    return is_interrupted() ? -EINTR : __real_io_uring_wait_cqe_timeout(ring, first, timeout);
-}
-#endif
 
 TEST_BACKENDS(replies_that_arrive_during_a_signal_beat_their_timeouts)
 {
@@ -227,11 +217,11 @@ TEST(epoll_is_asked_to_wait_without_limit_or_for_what_an_int_holds)
     start(NULL);
     offer_at(0, 1);
     assert_equal(delayq_loop_step(loop, DELAYQ_NEVER - 1), 1);
-    assert_equal(last_timeout, INT_MAX);
+    assert_equal(last_timeout, DELAYQ_MS(INT_MAX));
     false_wake_ups = 1;
     watch_new(true, work_for, data_of(1));
     assert_equal(delayq_loop_step(loop, DELAYQ_NEVER), 1);
-    assert_equal(last_timeout, -1);
+    assert_equal(last_timeout, DELAYQ_NEVER);
     finish();
 }
 

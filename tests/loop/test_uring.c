@@ -2,6 +2,8 @@
 #include "support/loop.h"
 
 #if DELAYQ_URING
+#include "waits.h"
+
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -27,6 +29,7 @@ static int watched;
 static int floods_left;
 static bool spoil_next_poll;
 static unsigned flags_asked;
+static unsigned long sleep_flags;
 static delayq_loop *loop;
 
 int __real_io_uring_queue_init_params(unsigned entries, struct io_uring *ring,
@@ -70,15 +73,13 @@ int __wrap_poll(struct pollfd *fds, nfds_t count, int timeout)
     return __real_poll(fds, count, timeout);
 }
 
-int __real_io_uring_wait_cqe_timeout(struct io_uring *ring, struct io_uring_cqe **first,
-                                     struct __kernel_timespec *timeout);
-int __wrap_io_uring_wait_cqe_timeout(struct io_uring *ring, struct io_uring_cqe **first,
-                                     struct __kernel_timespec *timeout)
+static long on_wait(const struct wait *wait)
 {
+    sleep_flags = wait->ring_flags;
     if (in_next_sleep)
         in_next_sleep();
     in_next_sleep = NULL;
-    return __real_io_uring_wait_cqe_timeout(ring, first, timeout);
+    return wait->call(wait);
 }
 
 static void send_message(void)
@@ -143,6 +144,21 @@ TEST(before_linux_5_19_the_ring_does_without_the_newer_flags)
     assert_equal(flags_asked & ~IORING_SETUP_CQSIZE,
                  IORING_SETUP_COOP_TASKRUN | IORING_SETUP_TASKRUN_FLAG);
 #endif
+}
+
+/* IORING_FEAT_NO_IOWAIT and IORING_ENTER_NO_IOWAIT. A kernel that lacks the flag refuses it. */
+#define HAS_NO_IOWAIT (1U << 17)
+#define NO_IOWAIT (1U << 7)
+
+TEST_TWICE(a_sleep_is_not_io_wait_where_the_kernel_can_be_told, on_this_kernel, before_linux_6_15)
+{
+    meet((struct kernel){.missing_features = variant == 2 ? HAS_NO_IOWAIT : 0});
+    assert_ok(create(DELAYQ_BACKEND_URING));
+    sleep_flags = 0;
+    expect_working(DELAYQ_BACKEND_URING);
+    bool can_be_told = last_ring.features & ~kernel.missing_features & HAS_NO_IOWAIT;
+    assert_equal(sleep_flags,
+                 IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG | (can_be_told ? NO_IOWAIT : 0));
 }
 
 /* A filter lasts as long as its thread. */

@@ -212,32 +212,6 @@ TEST_BACKENDS(a_regular_file_is_always_ready)
     close(null);
 }
 
-TEST_BACKENDS(the_loop_works_when_standard_input_is_closed)
-{
-    require_backend();
-    int input = fcntl(0, F_DUPFD_CLOEXEC, 3);
-    int file = open("Makefile", O_RDONLY | O_CLOEXEC);
-    /* In turn, number 0 goes to the timer and to the loop's first descriptor. */
-    for (int taker = 0; taker < 2; taker++) {
-        REMAKE_MANUAL();
-        close(0);
-        if (taker == 0)
-            assert_equal(delayq_fd(queue), 0);
-        loop = make_loop(ignore_item, NULL);
-        assert_ok(delayq_loop_watch(loop, file, POLLIN, note, &(struct seen){0}));
-        assert_equal(delayq_loop_step(loop, 0), 1);
-        assert_ok(delayq_loop_unwatch(loop, file));
-        assert_true(sleeps(loop));
-        assert_equal(delayq_loop_watch(loop, 0, POLLIN, note, NULL), -EINVAL);
-        delayq_loop_destroy(loop);
-        REMAKE_MANUAL();
-        assert_equal(fcntl(0, F_GETFD), -1);
-        dup2(input, 0);
-    }
-    close(input);
-    close(file);
-}
-
 TEST_BACKENDS(standard_input_can_be_a_regular_file)
 {
     start();

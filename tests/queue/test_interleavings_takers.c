@@ -270,9 +270,14 @@ TEST(timer_slack_belongs_to_the_thread)
     assert_equal(tally.wakeups, 6);
 }
 
+static int64_t wide_slack(void)
+{
+    return variant == 1 ? PERIOD / 10 : DELAYQ_SEC(3);
+}
+
 static void take_with_wide_slack(int thread)
 {
-    thread_set_timer_slack(variant == 1 ? PERIOD / 10 : 3 * PERIOD);
+    thread_set_timer_slack(wide_slack());
     take_until_closed(thread);
 }
 
@@ -281,6 +286,22 @@ TEST_TWICE(a_wide_timer_slack_makes_no_item_late, shorter_than_the_sleep, longer
     perform(offer_six, take_with_wide_slack, 2, 0, (struct schedule){0});
     assert_equal(delivered, 6);
     assert_equal(worst_lateness(), 0);
+    /* One for each item, and two at the close. */
+    assert_equal(tally.wakeups, 6 + 2);
+}
+
+static void offer_six_after_68_years(void)
+{
+    virtual_move(DELAYQ_SEC(INT32_MAX));
+    offer_six();
+}
+
+TEST(takers_sleep_when_the_monotonic_clock_is_past_32_bits_of_seconds)
+{
+    perform(offer_six_after_68_years, take_until_closed, 2, 0, (struct schedule){0});
+    assert_equal(delivered, 6);
+    assert_equal(worst_lateness(), 0);
+    assert_equal(tally.wakeups, 6 + 2);
 }
 
 static void step_the_clock_after_a_long_wait(void)

@@ -82,3 +82,34 @@ static void a_cancel_times_out_on_time(void)
 {
     assert_times_out(cancel_in_vain, (struct delayq_options){.flags = DELAYQ_HOLD}, -EINPROGRESS);
 }
+
+static void (*call_in_vain)(int thread);
+
+static void call_with_wide_slack(int thread)
+{
+    thread_set_timer_slack(variant == 1 ? 4 * TIMEOUT : DELAYQ_SEC(3));
+    call_in_vain(thread);
+}
+
+static void leave_it_alone(void)
+{
+    thread_sleep(DELAYQ_SEC(10));
+}
+
+static void assert_wakes_once(void (*call)(int), struct delayq_options options, int error)
+{
+    options.capacity = 1;
+    call_in_vain = call;
+    perform_with(leave_it_alone, call_with_wide_slack, 1, options, (struct schedule){0});
+    assert_equal(result, error);
+    assert_equal(waited, TIMEOUT);
+    assert_equal(tally.wakeups, 1);
+}
+
+TEST_TWICE(a_wide_timer_slack_delays_no_timeout, of_40_ms, of_3_s)
+{
+    for (uint32_t clock = DELAYQ_CLOCK_MONOTONIC; clock <= DELAYQ_CLOCK_MANUAL; clock++)
+        assert_wakes_once(take_in_vain, (struct delayq_options){.clock = clock}, -ETIMEDOUT);
+    assert_wakes_once(put_in_vain, (struct delayq_options){0}, -ETIMEDOUT);
+    assert_wakes_once(cancel_in_vain, (struct delayq_options){.flags = DELAYQ_HOLD}, -EINPROGRESS);
+}

@@ -4,6 +4,7 @@
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -114,9 +115,11 @@ static void a_child_can_destroy_a_queue_in_mid_resize(void)
 static int prctl_error;
 static atomic_int prctl_calls;
 
-int __wrap_prctl(int option, ...)
+long __real_syscall(long number, long a, long b, long c, long d, long e, long f);
+long __wrap_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
-    (void)option;
+    if (number != SYS_prctl || !prctl_error)
+        return __real_syscall(number, a, b, c, d, e, f);
     prctl_calls++;
     errno = prctl_error;
     return -1;

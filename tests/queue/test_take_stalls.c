@@ -36,9 +36,9 @@ TEST(a_taker_steps_in_for_a_leader_that_is_in_a_signal_handler)
     assert_ok(pthread_kill(leader.thread, SIGUSR1));
     AWAIT(in_handler);
 
-    /* The leader is told of the item, and the offers that follow find that it has not come. */
+    /* An earlier head wakes the follower to lead, and it does not count on the old leader. */
     assert_ok(delayq_reschedule(queue, id, 0));
-    AWAIT(delayq_offer(queue, DELAYQ_NEVER, NULL, NULL) == 0 && follower.done);
+    AWAIT(follower.done);
     assert_ok(join_blocked(&follower));
     assert_equal(number_of(&follower.item), 1);
 
