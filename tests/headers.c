@@ -23,6 +23,22 @@ PIN(DELAYQ_HELD_AGAIN, 2);
 PIN(DELAYQ_HELD_CANCELLED, 3);
 PIN(DELAYQ_LATENESS_BUCKETS, 16);
 
+/* Each of these must compile with no warning. */
+inline int64_t in_an_inline_function(int *count)
+{
+    return DELAYQ_MS((*count)++);
+}
+
+static int compared_with_unsigned(uint64_t elapsed, unsigned small, uint64_t large)
+{
+    return elapsed < DELAYQ_MS(1) && elapsed < DELAYQ_MS(small) && elapsed < DELAYQ_MS(large);
+}
+
+static uint64_t stored_as_unsigned(uint64_t count)
+{
+    return DELAYQ_MS(count);
+}
+
 /* Linking this shows that both headers give C linkage. */
 int main(void)
 {
@@ -30,5 +46,7 @@ int main(void)
     check_products_that_fit();
     check_products_that_saturate();
     check_use_of_the_argument();
+    SAME(compared_with_unsigned(999999, 1, UINT64_MAX), 1);
+    SAME(stored_as_unsigned(2), 2000000U);
     return wrong || delayq_now(NULL) != -EINVAL || delayq_loop_step(NULL, timeout) != -EINVAL;
 }

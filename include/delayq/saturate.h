@@ -26,10 +26,19 @@
 #define DELAYQ_FOR_REAL_(name, type) int64_t name(type n, int64_t unit) \
     { return DELAYQ_FROM_REAL_(n * DELAYQ_AS_(type, unit)); }
 
+#define DELAYQ_IS_UNSIGNED_(n) ((1 ? 0 : +(n)) - 1 > 0)
+
+/*
+ * Neither mask changes a bit; they spare the caller warnings about sign. The first shows that an
+ * unsigned count gives no negative result. The second hides the branches, and has g++ fold them.
+ */
+#define DELAYQ_TIMES_(n, unit) \
+    ((DELAYQ_IS_UNSIGNED_(n) ? DELAYQ_PRODUCT_(n, unit) & INT64_MAX : DELAYQ_PRODUCT_(n, unit)) & -1)
+
 #ifdef __cplusplus
 
 #define DELAYQ_AS_(type, x) static_cast<type>(x)
-#define DELAYQ_TIMES_(n, unit) (::delayq_times_((n) * 1LL, unit))
+#define DELAYQ_PRODUCT_(n, unit) (::delayq_times_((n) * 1LL, unit))
 
 extern "C++" {
 template <class Integer> constexpr DELAYQ_FOR_INTEGER_(delayq_times_, Integer)
@@ -42,11 +51,14 @@ constexpr DELAYQ_FOR_REAL_(delayq_times_, long double)
 
 #define DELAYQ_AS_(type, x) ((type)(x))
 
-static inline DELAYQ_FOR_INTEGER_(delayq_signed_times_, long long)
-static inline DELAYQ_FOR_INTEGER_(delayq_unsigned_times_, unsigned long long)
-static inline DELAYQ_FOR_REAL_(delayq_float_times_, float)
-static inline DELAYQ_FOR_REAL_(delayq_double_times_, double)
-static inline DELAYQ_FOR_REAL_(delayq_widest_times_, long double)
+/* Not static, so that a C99 inline function may call them. They leave no symbol. */
+#define DELAYQ_INLINE_ extern inline __attribute__((__gnu_inline__, __always_inline__))
+
+DELAYQ_INLINE_ DELAYQ_FOR_INTEGER_(delayq_signed_times_, long long)
+DELAYQ_INLINE_ DELAYQ_FOR_INTEGER_(delayq_unsigned_times_, unsigned long long)
+DELAYQ_INLINE_ DELAYQ_FOR_REAL_(delayq_float_times_, float)
+DELAYQ_INLINE_ DELAYQ_FOR_REAL_(delayq_double_times_, double)
+DELAYQ_INLINE_ DELAYQ_FOR_REAL_(delayq_widest_times_, long double)
 
 #define DELAYQ_CALL_(n, unit) (__extension__ _Generic(n, \
     long long: delayq_signed_times_, unsigned long long: delayq_unsigned_times_, \
@@ -59,8 +71,12 @@ static inline DELAYQ_FOR_REAL_(delayq_widest_times_, long double)
     DELAYQ_FROM_REAL_(DELAYQ_IF_REAL_(n, n, 0.0) * (unit)), \
     DELAYQ_FROM_INTEGER_(DELAYQ_IF_REAL_(n, 0, n), unit, INT64_MAX / (unit) + 1))
 
-/* The cast hides the branches from warnings about what the caller does with the result. */
-#define DELAYQ_TIMES_(n, unit) ((int64_t)__builtin_choose_expr(__builtin_constant_p(n), \
+/*
+ * Folding repeats `n`. clang does it for a constant, and gcc for whatever has no side effect, which
+ * lets a const variable initialize a static one.
+ */
+#define DELAYQ_PRODUCT_(n, unit) ((int64_t)__builtin_choose_expr( \
+    __builtin_constant_p(((n) > 0) * 0), \
     DELAYQ_FOLD_((n) * 1LL, unit), DELAYQ_CALL_((n) * 1LL, unit)))
 
 #endif

@@ -21,6 +21,15 @@ TEST(the_macros_evaluate_their_argument_once_and_keep_a_constant_constant)
     check_use_of_the_argument();
 }
 
+TEST(a_const_variable_can_initialize_a_static_one)
+{
+    const int whole = 5;
+    const double part = 0.5;
+    static const int64_t times[] = {DELAYQ_MS(whole), DELAYQ_MS(part)};
+    assert_equal(times[0], 5000000);
+    assert_equal(times[1], 500000);
+}
+
 TEST(a_count_of_units_agrees_with_the_macros)
 {
     for (int count = -1000; count <= 1000; count++) {
