@@ -4,7 +4,7 @@ MAN_PAGES := $(wildcard docs/man/*.[1-8])
 
 # Runs the shell commands $(1) for each $$name of each $$page, which belongs at $$dir/$$file.
 for_each_man_name = set -e; for page in $(MAN_PAGES); do \
-	file=$${page\#\#*/}; section=$${page\#\#*.}; dir='$(DESTDIR)$(MANDIR)'/man$$section; \
+	file=$${page\#\#*/}; section=$${page\#\#*.}; dir=$(call staged,$(MANDIR))/man$$section; \
 	for name in $$(sed -n '1,/^\.SH NAME/d; s/,//g; /\\-/{s/\\-.*//p;q;}; p' "$$page"); do \
 	$(1); done; done
 

@@ -12,42 +12,49 @@ SCRIPTS := $(notdir $(wildcard lib/package/*.py))
 
 .PHONY: absolute-paths install uninstall dist distcheck check-abi
 
+# A path as one word for the shell; the same under DESTDIR; and for sed to write into a template.
+quote = '$(subst ','\'',$(1))'
+staged = $(call quote,$(DESTDIR)$(1))
+escape = sed 's/[ "'\''\#&|\]/\\\\\\&/g'
+escaped = $$(printf %s $(call quote,$(1)) | $(escape))
+
 # Installs lib/package/$(1).in as $(1) in the folder $(2) of LIBDIR. install.cmake does the same.
-fill_in = sed -e 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|' \
-	-e 's|@VERSION@|$(VERSION)|; s|@SONAME@|$(SONAME)|; s|@LIBS@|$(strip $(LIBS))|' \
-	-e 's|@LIBRARY@|libdelayq.so.$(VERSION)|; s|@LIBRARY_TYPE@|SHARED|; s|@PUBLIC_LIBS@|-pthread|' \
-	-e "s|@LIB_TO_INCLUDE@|$$(realpath -m --relative-to='$(LIBDIR)' '$(INCLUDEDIR)')|" \
-	lib/package/$(1).in | install -Dm644 /dev/stdin '$(DESTDIR)$(LIBDIR)/$(2)/$(1)'
+fill_in = sed $(foreach path,PREFIX LIBDIR INCLUDEDIR,-e "s|@$(path)@|$(call escaped,$($(path)))|") \
+	-e 's|@VERSION@|$(VERSION)|; s|@SONAME@|$(SONAME)|' \
+	-e 's|@LIBS@|$(strip $(LIBS))|; s|@PUBLIC_LIBS@|-pthread|' \
+	-e "s|@LIB_TO_INCLUDE@|$$(realpath -m --relative-to=$(call quote,$(LIBDIR)) \
+		$(call quote,$(INCLUDEDIR)) | $(escape))|" \
+	lib/package/$(1).in | install -Dm644 /dev/stdin $(call staged,$(LIBDIR)/$(2)/$(1))
 
 # The pkg-config file records these, for use from any folder.
 absolute-paths:
-	@for path in '$(LIBDIR)' '$(INCLUDEDIR)'; do case $$path in /*) ;; *) \
+	@for path in $(call quote,$(LIBDIR)) $(call quote,$(INCLUDEDIR)); do case $$path in /*) ;; *) \
 		echo "Cannot install to $$path: use an absolute path" >&2; exit 1; esac; done
 
 install-man: absolute-paths
 install: absolute-paths all
 	for header in $(HEADERS); do \
-		install -Dm644 include/$$header '$(DESTDIR)$(INCLUDEDIR)'/$$header || exit; done
+		install -Dm644 include/$$header $(call staged,$(INCLUDEDIR))/$$header || exit; done
 	for script in $(SCRIPTS); do \
-		install -Dm644 lib/package/$$script '$(DESTDIR)$(DATADIR)/delayq'/$$script || exit; done
-	install -Dm644 $(STATIC) '$(DESTDIR)$(LIBDIR)/libdelayq.a'
-	install -Dm755 $(SHARED).$(VERSION) '$(DESTDIR)$(LIBDIR)/libdelayq.so.$(VERSION)'
-	ln -sf libdelayq.so.$(VERSION) '$(DESTDIR)$(LIBDIR)/$(SONAME)'
-	ln -sf $(SONAME) '$(DESTDIR)$(LIBDIR)/libdelayq.so'
-	install -Dm755 $(DELAYCAT) '$(DESTDIR)$(BINDIR)/delaycat'
+		install -Dm644 lib/package/$$script $(call staged,$(DATADIR)/delayq)/$$script || exit; done
+	install -Dm644 $(STATIC) $(call staged,$(LIBDIR)/libdelayq.a)
+	install -Dm755 $(SHARED).$(VERSION) $(call staged,$(LIBDIR)/libdelayq.so.$(VERSION))
+	ln -sf libdelayq.so.$(VERSION) $(call staged,$(LIBDIR)/$(SONAME))
+	ln -sf $(SONAME) $(call staged,$(LIBDIR)/libdelayq.so)
+	install -Dm755 $(DELAYCAT) $(call staged,$(BINDIR)/delaycat)
 	@$(call fill_in,delayq.pc,pkgconfig)
 	@$(call fill_in,delayq-config.cmake,cmake/delayq)
 	@$(call fill_in,delayq-config-version.cmake,cmake/delayq)
 
 uninstall:
-	rm -f '$(DESTDIR)$(BINDIR)/delaycat' \
-		$(foreach file,$(HEADERS),'$(DESTDIR)$(INCLUDEDIR)/$(file)') \
-		$(foreach file,$(SCRIPTS),'$(DESTDIR)$(DATADIR)/delayq/$(file)') \
+	rm -f $(call staged,$(BINDIR)/delaycat) \
+		$(foreach file,$(HEADERS),$(call staged,$(INCLUDEDIR)/$(file))) \
+		$(foreach file,$(SCRIPTS),$(call staged,$(DATADIR)/delayq/$(file))) \
 		$(foreach file,libdelayq.a libdelayq.so $(SONAME) libdelayq.so.$(VERSION) \
 			pkgconfig/delayq.pc cmake/delayq/delayq-config.cmake \
-			cmake/delayq/delayq-config-version.cmake,'$(DESTDIR)$(LIBDIR)/$(file)')
-	@rmdir '$(DESTDIR)$(INCLUDEDIR)/delayq' '$(DESTDIR)$(LIBDIR)/cmake/delayq' \
-		'$(DESTDIR)$(DATADIR)/delayq' 2>/dev/null || true
+			cmake/delayq/delayq-config-version.cmake,$(call staged,$(LIBDIR)/$(file)))
+	@rmdir $(call staged,$(INCLUDEDIR)/delayq) $(call staged,$(LIBDIR)/cmake/delayq) \
+		$(call staged,$(DATADIR)/delayq) 2>/dev/null || true
 
 # Of the last commit, not of the working tree.
 TARBALL := $(BUILD)/delayq-$(VERSION).tar.gz
