@@ -24,8 +24,10 @@ message(STATUS "Found delayq ${version}")
 
 add_executable(app app.c)
 target_link_libraries(app PRIVATE delayq::delayq)
-add_executable(app++ app.cpp)
-target_link_libraries(app++ PRIVATE delayq::delayq)
+add_executable(unwind unwind.cpp)
+target_link_libraries(unwind PRIVATE delayq::delayq)
+add_library(plugin MODULE plugin.c)
+target_link_libraries(plugin PRIVATE delayq::delayq)
 
 # A library that uses delayq, and installs a package of its own.
 if(DELAYQ_INSTALL)

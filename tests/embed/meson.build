@@ -8,4 +8,5 @@ delayq = dependency('delayq', fallback: 'delayq')
 message('Found delayq', delayq.version())
 
 executable('app', 'app.c', dependencies: delayq)
-executable('app++', 'app.cpp', dependencies: delayq)
+executable('unwind', 'unwind.cpp', dependencies: delayq)
+shared_module('plugin', 'plugin.c', dependencies: delayq)
