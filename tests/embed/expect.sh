@@ -1,4 +1,5 @@
-# shellcheck shell=sh disable=SC2154 # tests/distcheck sets the variables.
+#!/bin/sh
+# shellcheck disable=SC2154 # tests/distcheck sets the variables.
 # What tests/distcheck expects of a build. These run in a copy of this folder.
 
 fail() {
