@@ -1,4 +1,4 @@
-/* Keeps the tournament tree: scans groups for their winners, and carries those to the root. */
+/* The tournament tree: scans groups for their winners, and carries those to the root. */
 #include "../platform.h"
 
 #include "heap.h"

@@ -1,7 +1,8 @@
 /*
- * Finds the earliest of an array of slots. Each GROUP_SIZE slots in a row form an unsorted group,
- * and a tournament tree holds only each group's earliest item, its winner. So most changes to a
- * slot leave the tree alone, and the rest mark a group dirty, to be repaired in a batch.
+ * A tournament tree, which finds the earliest of an array of slots. Unlike a binary heap, it moves
+ * no item. Each GROUP_SIZE slots in a row form an unsorted group, and a leaf names the group's
+ * earliest item, its winner. So most changes to a slot leave the tree alone, and the rest mark a
+ * group dirty, to be repaired in a batch.
  */
 #ifndef DQ_HEAP_H
 #define DQ_HEAP_H
@@ -20,7 +21,10 @@ struct node {
     uint32_t next_dirty; /* In a dirty leaf. */
 };
 
-/* No change seems to move or beat this, so a dirty group is not marked again. */
+/*
+ * A dirty leaf has this key, the highest, and place 0, which names no slot. So dq_heap_is_winner
+ * and dq_heap_may_win are false in a group that is already marked, with no test for that.
+ */
 #define DIRTY_KEY UINT64_MAX
 
 struct heap {
@@ -56,8 +60,9 @@ static inline bool dq_heap_is_winner(const struct heap *heap, uint32_t slot)
 }
 
 /*
- * Whether an item that has just been set may be its group's winner. It loses a tie, unless both
- * keys are 0 and the group is empty: so 0 wraps round, and always may.
+ * Whether an item that has just been set may be its group's winner. This is `key > leaf's key`, as
+ * the newer item loses a tie, or else `key == 0`, for which the subtraction wraps round. An item at
+ * DELAYQ_NEVER has that key, as does the leaf of an empty group, which it would win.
  */
 static inline bool dq_heap_may_win(const struct heap *heap, uint32_t slot, uint64_t key)
 {
