@@ -60,9 +60,9 @@ static uint32_t height_for(uint32_t slots)
 /* The arrays that are small beside the slots can afford fewer, longer steps. */
 static bool grow(struct array array, uint64_t size)
 {
-    if (array.shift > 0 && size > array.block->size && size < SMALLEST_MAPPING) {
+    if (array.shift > 0 && size > array.block->size && size < LARGE_BLOCK) {
         size = size < 2 * array.block->size ? 2 * array.block->size : size;
-        size = size > LONGEST_COPY ? SMALLEST_MAPPING : size;
+        size = size > LONGEST_COPY ? LARGE_BLOCK : size;
     }
     return dq_block_grow(array.block, size);
 }
@@ -143,7 +143,7 @@ void dq_arrays_discard(struct arrays *arrays, uint32_t lowest, uint32_t from, ui
     struct array list[MOST_ARRAYS];
     uint32_t count = list_arrays(arrays, arrays->heap.height, list);
     for (const struct array *array = list; array < list + count; array++) {
-        if (!dq_block_is_mapped(array->block->size))
+        if (!dq_block_is_large(array->block->size))
             continue;
         uint32_t page = (uint32_t)getpagesize() / array->entry_size << array->shift; /* In slots. */
         uint32_t end = (uint32_t)dq_align_up(to, page);

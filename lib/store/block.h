@@ -7,8 +7,11 @@
 #include <stdint.h>
 
 #define CACHE_LINE 64
-/* A process may have only about 65,000 mappings. From 128 KiB, malloc would make one too. */
-#define SMALLEST_MAPPING ((size_t)120 << 10)
+/*
+ * A large block is whole pages, in a mapping of its own. A process may have only about 65,000
+ * mappings, but from 128 KiB malloc would make one too.
+ */
+#define LARGE_BLOCK ((size_t)120 << 10)
 
 /* All zero when it is empty. */
 struct block {
@@ -21,9 +24,9 @@ static inline size_t dq_align_up(size_t size, size_t unit)
     return (size + unit - 1) / unit * unit;
 }
 
-static inline bool dq_block_is_mapped(size_t size)
+static inline bool dq_block_is_large(size_t size)
 {
-    return size >= SMALLEST_MAPPING;
+    return size >= LARGE_BLOCK;
 }
 
 /* Makes it at least `size` bytes, with some to spare. Returns false if it cannot. */

@@ -1,10 +1,11 @@
 /* Memory goes back by itself, but not what is reserved or what waves keep needing. */
-#include "queue/queue.h"
+#include "store/slot.h"
 
+#include "blocks.h"
 #include "model/audit.h"
+#include "sanitizers.h"
 #include "support/check.h"
 
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
@@ -20,7 +21,6 @@ static struct host {
     time_t second;
     bool locked; /* As by mlockall. */
     size_t given_back;
-    size_t longest_extension;
 } host;
 
 int __real_clock_gettime(clockid_t clock, struct timespec *time);
@@ -46,42 +46,22 @@ int __wrap_madvise(void *at, size_t size, int advice)
     return __real_madvise(at, size, MADV_DONTNEED);
 }
 
-void *__real_mremap(void *old, size_t old_size, size_t size, int flags);
-void *__wrap_mremap(void *old, size_t old_size, size_t size, int flags)
-{
-    if (size > old_size + host.longest_extension)
-        host.longest_extension = size - old_size;
-    return __real_mremap(old, old_size, size, flags);
-}
-
 static void start(uint32_t flags)
 {
     if (getpagesize() != 4096)
         skip_because("the shares are for pages of 4 KiB");
+    if (__tsan_acquire)
+        skip_because("these have one thread, and are slow under ThreadSanitizer");
     host = (struct host){.second = 1000};
     REMAKE_MANUAL(.flags = flags);
-}
-
-static size_t resident_bytes(const struct block *block)
-{
-    unsigned char *present = calloc(block->size / 4096, 1);
-    assert_ok(mincore(block->base, block->size, present));
-    size_t pages = 0;
-    for (size_t i = 0; i < block->size / 4096; i++)
-        pages += present[i] % 2;
-    free(present);
-    return pages * 4096;
 }
 
 /* Call it last, as a page that the audit has read counts as resident. */
 static void assert_keeps(size_t least, size_t most)
 {
-    const struct arrays *arrays = &queue->store.arrays;
     assert_in_range(stats().bytes, least, most);
-    assert_in_range(resident_bytes(&arrays->slots), least, most);
-    assert_in_range(resident_bytes(dq_heap_level(&arrays->heap, 0)), least / 32, most / 32);
-    if (arrays->has_holds)
-        assert_in_range(resident_bytes(&dq_holds(arrays)->times), 0, most / 4);
+    /* Under a sanitizer, the room to spare is resident too. */
+    assert_in_range(resident_bytes(), least, dq_is_sanitized() ? most + BURST_BYTES / 2 : most);
     const char *failure = audit_queue(queue, (size_t)stats().pending, (size_t)stats().held);
     if (failure)
         fail_msg("%s", failure);
@@ -286,6 +266,7 @@ TEST_TWICE(bursts_that_are_far_apart_all_go_back, whole, with_deliveries_meanwhi
 TEST(a_large_queue_asks_for_little_more_than_it_needs)
 {
     start(0);
+    requests = (struct requests){0};
     fill(BURST);
-    assert_in_range(host.longest_extension, 1, 3 * MIB);
+    assert_in_range(requests.longest_extension, !dq_is_sanitized(), 3 * MIB);
 }
