@@ -30,7 +30,7 @@ if kind != 'shared'
   delayq = static_library('delayq', sources, c_args: flags, install: installs, kwargs: common)
 endif
 if kind != 'static'
-  delayq = shared_library('delayq', sources, c_args: flags + '-DDELAYQ_EXPORT', install: true,
+  delayq = shared_library('delayq', sources, c_args: flags + ['-DDELAYQ_EXPORT'], install: true,
     link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'lib/package/delayq.map',
     version: meson.project_version(), kwargs: common)
 endif
@@ -42,6 +42,6 @@ meson.override_dependency('delayq', delayq_dep)
 if not meson.is_subproject()
   install_subdir('include', install_dir: get_option('includedir'), strip_directory: true)
   install_data('lib/package/delayq-gdb.py')
-  import('pkgconfig').generate(delayq, name: 'delayq', libraries: '-pthread',
+  import('pkgconfig').generate(delayq, name: 'delayq', libraries: '-pthread', libraries_private: uring,
     description: 'A queue whose items can be taken only once their deadline has come')
 endif
