@@ -33,7 +33,7 @@ static void require_a_time(struct input *input)
         return;
     const char *wanted = input->replay->format
                              ? "a time in this FORMAT"
-                             : "an ISO 8601 date and time, or seconds since 1970 first";
+                             : "an ISO 8601 date and time, or starts with seconds since 1970";
     const char *advice =
         input->utf16 ? LINE_IS_UTF16
                      : "give a strptime(3) FORMAT, such as --replay='%b %d %T' for Mar 1 23:59:59";

@@ -37,10 +37,20 @@ static bool is_digit(char c)
     return c >= '0' && c <= '9';
 }
 
+/* In bytes. Pasted text has no-break spaces, and Unicode's locales put a narrow one before PM. */
+static size_t blank_length(const char *at)
+{
+    if (at[0] == '\xc2' && at[1] == '\xa0')
+        return 2;
+    if (at[0] == '\xe2' && at[1] == '\x80' && at[2] == '\xaf')
+        return 3;
+    return isspace((unsigned char)*at) != 0;
+}
+
 static const char *skip_blanks(const char *at)
 {
-    while (isspace((unsigned char)*at))
-        at++;
+    for (size_t length; (length = blank_length(at));)
+        at += length;
     return at;
 }
 
@@ -230,7 +240,7 @@ bool stamp_find(struct stamp *stamp, const char *line, size_t length, const stru
     for (const char *at = line; at < line + length; at++) {
         if (steps[0] != '%' && *at != steps[0])
             continue;
-        if (isspace((unsigned char)*at) || is_within_number(line, at) ||
+        if (blank_length(at) || is_within_number(line, at) ||
             (name_first && is_within_word(line, at)))
             continue;
         struct reading reading = unread;
@@ -256,16 +266,28 @@ static void read_iso_zone(struct stamp *stamp, const char *at)
         *stamp = zoned;
 }
 
+/* No part of ISO 8601, but ignoring it would be hours out. The kernel's "PM:" is a label. */
+static const char *read_half_of_day(struct reading *reading, const char *at)
+{
+    const char *word = at + blank_length(at);
+    bool is_half = (word[0] == 'A' || word[0] == 'P') && word[1] == 'M' &&
+                   !isalnum((unsigned char)word[2]) && word[2] != ':';
+    bool is_hour = reading->tm.tm_hour >= 1 && reading->tm.tm_hour <= 12;
+    return is_half && is_hour ? match(reading, word, "%p") : at;
+}
+
 static const char *match_iso(struct reading *reading, const char *at)
 {
     size_t digits = count_digits(at);
     if (digits == 8 && at[8] == 'T')
         return match(reading, at, "%Y%m%dT%H%M%S");
     at = digits == 4 && at[4] == '-' ? match(reading, at, "%Y-%m-%d") : NULL;
-    if (!at || (*at != 'T' && *at != 't' && *at != ' ' && *at != '\t'))
+    if (!at || (*at != 'T' && *at != 't' && !blank_length(at)))
         return NULL;
-    at = match(reading, at + 1, "%H:%M");
-    return at && at[0] == ':' && is_digit(at[1]) ? match(reading, at, ":%S") : at;
+    at = match(reading, at + !blank_length(at), "%H:%M");
+    if (at && at[0] == ':' && is_digit(at[1]))
+        at = match(reading, at, ":%S");
+    return at ? read_half_of_day(reading, at) : NULL;
 }
 
 bool stamp_find_iso(struct stamp *stamp, const char *line, size_t length)

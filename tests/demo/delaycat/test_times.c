@@ -59,7 +59,7 @@ TEST(common_logs_need_no_format)
 TEST(other_logs_are_read_by_their_format)
 {
     LOG("(%s)", {"(1772388107.249713) can0 123#00", 0}, {"(1772388108.25) can0", 1.000287});
-    LOG("%b %d %T", {"Mar  1 23:59:59 host a", 0}, {"<34>Mar  2 00:00:01 b", 2},
+    LOG("%b %d %T", {"Mar  1 23:59:59 host a", 0}, {"<34>Mar\302\240 2 00:00:01 b", 2},
         {"\033[32mMar 02 00:00:01.5 c", 2.5});
     LOG("[%d/%b/%Y:%T %z]", {"::1 - - [01/Mar/2026:18:01:47 +0100] \"GET /\"", 0},
         {"::1 - - [01/Mar/2026:12:31:50 -0430] \"GET /\"", 3});
@@ -101,6 +101,9 @@ TEST(every_spelling_of_a_moment_is_the_same_time)
         "2026-03-01T18:01:60Z",
         "2026-03-01T18:02:00.0000000009999Z",
         "2026-02-30 10:00:00 2026-03-01T18:02:00Z",
+        "2026-03-01\302\24019:02:00",
+        "2026-03-01 7:02:00 PM",
+        "2026-03-01 06:02:00\342\200\257PM UTC",
         "1772388120",
         "\357\273\2771772388120\r\n",
         " \"1772388120.0\",x",
@@ -151,6 +154,12 @@ TEST(a_leading_number_and_a_date_are_told_apart)
         {"4294967296 bytes were asked for", 1});
     LOG(NULL, {"1772388107.5 until 2030-01-01T00:00:00Z", 0},
         {"1772388109 until 2031-01-01T00:00:00Z", 1.5});
+}
+
+TEST(a_word_after_a_time_is_not_taken_for_am_or_pm)
+{
+    LOG(NULL, {"2026-03-01 11:00:00 PM: suspend", 0}, {"2026-03-01 12:00:00 AMQP", HOUR},
+        {"2026-03-01 13:00:00 AM", 2 * HOUR});
 }
 
 TEST(a_comma_in_the_format_begins_no_fraction)
