@@ -13,7 +13,7 @@ from typing import NamedTuple
 TOKEN = re.compile(r"""
     (?P<skipped> /\*.*?\*/ | //[^\n]* | ^\#[ ]*(?!define\b)(?:\\\n|[^\n])* | \\\n )
   | "(?:\\.|[^"\\])*" | '(?:\\.|[^'\\])*' | \d[\w.]* | \#?\w+
-  | -> | \+\+ | -- | && | \|\| | (?:<<|>>|[-+*/%&|^<>=!])=? | \S
+  | -> | :: | \+\+ | -- | && | \|\| | (?:<<|>>|[-+*/%&|^<>=!])=? | \S
 """, re.VERBOSE | re.DOTALL | re.MULTILINE)
 
 SWAPS = {
@@ -38,7 +38,8 @@ NUMBER = re.compile(r"(0x[\da-f]+|\d+)[ul]*", re.IGNORECASE)
 AFTER_SUBJECT = re.compile(r"[(.\[;]|->|\+\+|--|(<<|>>|[-+*/%&|^])?=")
 BEFORE_STATEMENT = {";", "{", "}", ")", ":", "else", "do"}
 OBSERVERS = {"PROBE", "CHECK"}
-KEYWORDS = {"if", "else", "for", "while", "do", "switch", "case", "default", "return"}
+KEYWORDS = {"if", "else", "for", "while", "do", "switch", "case", "default", "return",
+            "static_assert"}
 
 
 class Mutant(NamedTuple):
@@ -63,6 +64,9 @@ class Source:
         self.words = [token[0] for token in self.tokens]
         # From a token's index to its owner, and the range of tokens that the owner's body covers.
         self.owners: dict[int, tuple[str, range]] = {}
+        self.find_owners()
+
+    def find_owners(self) -> None:
         at = begun = 0
         while at < len(self.words):
             if self.words[at] == "#define":
@@ -99,6 +103,10 @@ class Source:
 
     def starts_line(self, at: int) -> bool:
         return "\n" in self.text[self.tokens[at - 1].end():self.tokens[at].start()]
+
+    def is_between_spaces(self, at: int) -> bool:
+        token = self.tokens[at]
+        return self.text[token.start() - 1].isspace() and self.text[token.end()].isspace()
 
     def starts_statement(self, at: int) -> bool:
         """Also true of what an if, an else or a loop controls."""
@@ -140,25 +148,26 @@ class Source:
 
     def replacement(self, at: int) -> str:
         """What to put for one token: itself, if there is nothing."""
-        word, token = self.words[at], self.tokens[at]
+        word = self.words[at]
         if number := NUMBER.fullmatch(word):
             return self.other_number(at, int(number[1], 0))
         if SYSTEM_FLAG.fullmatch(word):
             return "0"
         if re.fullmatch("E[A-Z]+", word) and self.words[at - 1] in ("-", "==", "!="):
             return "EDOM"
-        if self.text[token.start() - 1].isspace() and self.text[token.end()].isspace():
+        if self.is_between_spaces(at):
             return BINARY_SWAPS.get(word, SWAPS.get(word, word))
         return SWAPS.get(word, word)
 
-    def end_of_action(self, at: int) -> int:
-        """Where the call, assignment or jump that starts here ends, or 0 if none does."""
+    def is_action(self, at: int) -> bool:
+        """Whether the statement that starts here is a call, an assignment or a jump."""
         word = self.words[at]
-        if not self.starts_statement(at) or word in KEYWORDS:
-            return 0
-        if word not in ("*", "++", "--") and not (
-                word.isidentifier() and AFTER_SUBJECT.fullmatch(self.words[at + 1])):
-            return 0
+        return word in ("*", "++", "--") or bool(
+            word.isidentifier() and word not in KEYWORDS
+            and AFTER_SUBJECT.fullmatch(self.words[at + 1]))
+
+    def end_of_statement(self, at: int) -> int:
+        """Where its semicolon is, or 0 if it has none."""
         while at in self.owners and self.words[at] != ";":
             at = self.partner(at) + 1 if self.words[at] in "([{" else at + 1
         return at if at in self.owners else 0
@@ -174,7 +183,7 @@ class Source:
     def observers(self) -> Iterator[int]:
         """The tokens of each probe and assertion, and of an `if` that controls one."""
         for at, (owner, _) in self.owners.items():
-            call = self.partner(at + 1) + 1 if self.words[at] == "if" else at
+            call = self.partner(at + 1) + 1 if self.words[at:at + 2] == ["if", "("] else at
             if owner in OBSERVERS:
                 yield at
             elif self.words[call] in OBSERVERS:
@@ -184,9 +193,10 @@ class Source:
         for owner, body in dict.fromkeys(self.owners.values()):
             yield from self.without_lock(owner, body)
         for at in sorted(self.owners.keys() - set(self.observers())):
-            if end := self.end_of_action(at):
+            if self.starts_statement(at) and self.is_action(at) and (
+                    end := self.end_of_statement(at)):
                 yield self.mutant(at, end - 1, "")
-            if self.words[at] == "if":
+            if self.words[at:at + 2] == ["if", "("]:
                 for constant in "01":
                     yield self.mutant(at + 2, self.partner(at + 1) - 1, constant)
             if (new := self.replacement(at)) != self.words[at]:
@@ -200,10 +210,10 @@ class Source:
                 yield self.mutant(at, at + len(words) - 1, new)
 
 
-def generate(path: Path) -> Iterator[Mutant]:
+def generate(source: Source) -> Iterator[Mutant]:
     """Every mutant of a file. Where a function repeats a statement, the names get a number."""
     seen: Counter[str] = Counter()
-    for mutant in Source(path).mutants():
+    for mutant in source.mutants():
         seen[mutant.name] += 1
         count = seen[mutant.name]
         yield mutant._replace(name=mutant.name + (f" #{count}" if count > 1 else ""))

@@ -1,8 +1,9 @@
-"""Breaks a copy of lib/ in one way at a time, and reports any break that no test notices."""
+"""Breaks lib/ or a C++ header in one way at a time, and reports any break that no test notices."""
 
 import argparse
 import hashlib
 import re
+import shutil
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -11,8 +12,12 @@ from pathlib import Path
 from queue import SimpleQueue
 
 from generate import Mutant, Source, generate
-from trial import Baseline, Copy, Verdict
+from generate_cpp import CppSource
+from suite_c import CSuite
+from suite_cpp import CppSuite
+from trial import Suite, Verdict, copy_sources, judge
 
+ASSERTIONS = Path("lib/queue/checks.c")
 HARMLESS = Path(__file__).with_name("harmless.txt")
 WRITTEN = Path(__file__).with_name("written.txt")
 
@@ -39,27 +44,24 @@ def records_of(file: Path) -> Iterator[str]:
         yield from (line for line in paragraph.splitlines() if not line.startswith("#"))
 
 
-def written_mutants(paths: list[Path]) -> Iterator[Mutant]:
+def written_mutants(sources: list[Source], stale: list[str]) -> Iterator[Mutant]:
     for record in records_of(WRITTEN):
-        parts = re.fullmatch(r"(\S+) (\w+): «(.*)→(.*)»", record)
-        found = [mutant for path in paths if parts and path.name == parts[1]
-                 for mutant in Source(path).written(parts[2], parts[3], parts[4])]
+        parts = re.fullmatch(r"(\S+) (\S+): «(.*)→(.*)»", record)
+        found = [mutant for source in sources if parts and source.path.name == parts[1]
+                 for mutant in source.written(parts[2], parts[3], parts[4])]
         if not found:
-            sys.exit(f"{WRITTEN} has an edit that fits nowhere in lib/: {record}")
+            stale.append(f"{WRITTEN.name}: {record}")
         yield from found
 
 
-def harmless_among(mutants: list[Mutant]) -> set[Mutant]:
+def harmless_among(mutants: list[Mutant], stale: list[str]) -> set[Mutant]:
     harmless: set[Mutant] = set()
-    stale = []
     for record in records_of(HARMLESS):
         pattern = re.compile(".*".join(map(re.escape, record.split("…"))))
         found = {mutant for mutant in mutants if pattern.fullmatch(mutant.name)}
         harmless |= found
         if not found:
-            stale.append(record)
-    if stale:
-        sys.exit("\n".join([f"These lines of {HARMLESS} name no mutant:", *stale]))
+            stale.append(f"{HARMLESS.name}: {record}")
     return harmless
 
 
@@ -70,39 +72,53 @@ def is_sampled(mutant: Mutant, options: argparse.Namespace) -> bool:
 
 
 def choose(options: argparse.Namespace) -> list[Mutant]:
-    paths = sorted(set(Path("lib").rglob("*.[ch]")) - {Path("lib/queue/checks.c")})
-    generated = [mutant for path in paths for mutant in generate(path)]
-    harmless = harmless_among(generated)
+    sources = [Source(path) for path in sorted(Path("lib").rglob("*.[ch]")) if path != ASSERTIONS]
+    sources += [CppSource(path) for path in sorted(Path("include").rglob("*.hpp"))]
+    generated = [mutant for source in sources for mutant in generate(source)]
+    stale: list[str] = []
+    harmless = harmless_among(generated, stale)
+    written = list(written_mutants(sources, stale))
+    # Whoever works on one file need not mend the records of the others first.
+    if stale and not options.match:
+        sys.exit("\n".join(["These lines name no mutant:", *stale]))
     print(f"{len(generated)} mutants generated, {len(harmless)} of them recorded as harmless")
     chosen = [mutant for mutant in generated
               if is_sampled(mutant, options) and (mutant in harmless) == options.harmless]
     if not options.harmless:
-        chosen += written_mutants(paths)
+        chosen += written
     return [mutant for mutant in chosen
             if re.search(options.match, f"{mutant.path.parent}/{mutant.name}")]
 
 
 def judge_all(mutants: list[Mutant], options: argparse.Namespace) -> Counter[Verdict]:
-    baseline = Baseline(options.folder / "baseline")
-    if not baseline.has_io_uring:
-        print("io_uring is not available, so its backend's mutants are left out")
-        mutants = [mutant for mutant in mutants if "uring" not in mutant.path.name]
-    copies: "SimpleQueue[Copy]" = SimpleQueue()
+    baseline = options.folder / "baseline"
+    copy_sources(baseline)
+    suites: dict[str, Suite] = {}
+    if any(mutant.path.parts[0] == "lib" for mutant in mutants):
+        suites["lib"] = suite = CSuite(baseline)
+        if not suite.has_io_uring:
+            print("io_uring is not available, so its backend's mutants are left out")
+            mutants = [mutant for mutant in mutants if "uring" not in mutant.path.name]
+    if any(mutant.path.parts[0] == "include" for mutant in mutants):
+        suites["include"] = CppSuite(baseline)
+    copies: "SimpleQueue[Path]" = SimpleQueue()
     for number in range(options.workers):
-        copies.put(Copy(baseline, options.folder / str(number)))
+        folder = options.folder / str(number)
+        shutil.rmtree(folder, ignore_errors=True)
+        copies.put(shutil.copytree(baseline, folder, ignore=shutil.ignore_patterns("*.gch")))
 
-    def judge(mutant: Mutant) -> Verdict:
-        copy = copies.get()
+    def judge_in_a_copy(mutant: Mutant) -> Verdict:
+        folder = copies.get()
         try:
-            verdict, killer = copy.judge(mutant)
+            verdict, killer = judge(suites[mutant.path.parts[0]], folder, mutant)
         finally:
-            copies.put(copy)
+            copies.put(folder)
         outcome = f"{verdict.value}: {killer}" if killer else verdict.value
         print(f"{mutant.name}\n    {mutant.path}:{mutant.line}: {outcome}", flush=True)
         return verdict
 
     with ThreadPoolExecutor(options.workers) as pool:
-        return Counter(pool.map(judge, mutants))
+        return Counter(pool.map(judge_in_a_copy, mutants))
 
 
 def main() -> None:
