@@ -2,10 +2,12 @@
 # EMULATOR runs foreign ones.
 
 TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/*/test_*.c tests/*/*/test_*.c))
+# The names of programs not to run.
+LEAVE_OUT ?=
 # 0 leaves out the deterministic scheduler, which needs glibc and cannot run under TSan.
 SCHEDULER ?= 1
 TESTS := $(filter-out $(if $(filter 0,$(SCHEDULER)),$(BUILD)/tests/queue/test_interleavings_% \
-	%/test_interleavings_shutdown),$(TESTS))
+	%/test_interleavings_shutdown) $(addprefix %/,$(LEAVE_OUT)),$(TESTS))
 
 # What has the library's internal assertions: `tests`, a copy of it that only the tests link; `all`,
 # the library itself, in a BUILD that is only for checking; or `none`.
@@ -42,6 +44,11 @@ $(call objects,$(wildcard tests/*/*.c tests/*/*/*.c)): | $(WRAP_NAMES)
 $(BUILD)/obj/tests/%.o: private OWN_FLAGS := -iquote lib -iquote demo -iquote tests \
 	-include $(WRAP_NAMES) -DBUILD_DIR='"$(BUILD)"' -DDELAYQ_VERSION='"$(VERSION)"' \
 	-DSCHEDULER=$(SCHEDULER) -Wno-missing-prototypes
+
+# Added to CFLAGS for each test_NAME.c, and for the library. The former take far longer to optimise
+# than to run, unlike the scheduler and the model beneath them.
+$(TESTS:$(BUILD)/%=$(BUILD)/obj/%.o): private override CFLAGS += $(CASE_CFLAGS)
+$(LIB_OBJECTS): private override CFLAGS += $(LIB_CFLAGS)
 
 $(TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(SUPPORT) $(TESTED)
 	@mkdir -p $(@D)

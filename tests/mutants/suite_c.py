@@ -10,7 +10,8 @@ from trial import Verdict, make, run, time_without_mutant
 LIBRARY = "build/libdelayq.a"
 # Without -g, a mutant that changes no instruction leaves the library the same, byte for byte.
 # One that reads an unset variable would fail only by chance, so it counts as not compiling.
-FLAGS = ["CFLAGS=-O1 -pipe -Werror=uninitialized", "CPPFLAGS=-DPATIENCE_SECONDS=3"]
+FLAGS = ["CFLAGS=-O1 -pipe -Werror=uninitialized", "CASE_CFLAGS=-O0",
+         "CPPFLAGS=-DPATIENCE_SECONDS=3"]
 
 
 class CSuite:
