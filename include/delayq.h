@@ -13,7 +13,7 @@
  * A queue works in a child of fork, unless it had a descriptor or another thread had it locked.
  * Then it gives -ECHILD. Nothing that a child does touches its parent's queue.
  *
- * The ten core calls come first, and are all that most programs need.
+ * The ten core calls come first. For a timer inside an object, see <delayq/timer.h>.
  */
 #ifndef DELAYQ_H
 #define DELAYQ_H
@@ -29,7 +29,7 @@ extern "C" {
 #endif
 
 #define DELAYQ_VERSION_MAJOR 1
-#define DELAYQ_VERSION_MINOR 2
+#define DELAYQ_VERSION_MINOR 3
 #define DELAYQ_VERSION_PATCH 0
 
 /* `n` units in nanoseconds, as an int64_t that saturates. `n` is of any arithmetic type. */
@@ -56,7 +56,7 @@ struct delayq_item {
     int64_t deadline;
 };
 
-/* It may destroy the queue, or be cancelled, but must not leave by longjmp or an exception. */
+/* It may destroy the queue, be cancelled or throw, but must not leave by longjmp. */
 typedef void delayq_item_fn(const struct delayq_item *item, void *arg);
 
 /* The core calls */
@@ -93,8 +93,8 @@ int delayq_take(delayq *queue, struct delayq_item *item);
  * timerfd_create does.
  *
  * It is exact until the head has moved 32 times without its firing. From then until it fires it is
- * lazy: to save system calls, it may become readable before an item is due. A dispatch, poll, take
- * or peek that finds nothing due leaves it quiet.
+ * lazy: to save system calls, it may become readable before an item is due. Any call that
+ * consumes items or looks at them then leaves it quiet.
  */
 int delayq_fd(delayq *queue);
 
@@ -106,7 +106,8 @@ int delayq_fd(delayq *queue);
  * An item that a callback removes is never passed. It stops at an item that fell due, or was
  * offered or moved, after the call began, so it always ends, and a short count does not mean that
  * nothing is due. It also stops after a callback that destroys the queue, or returns inside
- * delayq_lock. Fails with -ESHUTDOWN, and with -EDEADLK inside delayq_lock or its own callback.
+ * delayq_lock. A callback may dispatch too, as a nested loop does. Fails with -ESHUTDOWN, and with
+ * -EDEADLK inside delayq_lock.
  */
 int delayq_dispatch(delayq *queue, size_t max, delayq_item_fn *on_due, void *arg);
 
@@ -118,8 +119,9 @@ int delayq_dispatch(delayq *queue, size_t max, delayq_item_fn *on_due, void *arg
 void delayq_close(delayq *queue);
 
 /*
- * Removes every item and returns how many. Each is passed to `release`, unless that is NULL,
- * under the rules of delayq_foreach. One that `release` itself removes is not passed or counted.
+ * Removes every item and returns how many. Each is passed to `release`, unless that is NULL, in the
+ * order of delivery and under the rules of delayq_foreach. One that `release` itself removes is not
+ * passed or counted.
  */
 size_t delayq_clear(delayq *queue, delayq_item_fn *release, void *arg);
 
@@ -140,13 +142,13 @@ enum delayq_clock {
 
 enum delayq_flags {
     /*
-     * For a queue that only its event loop's thread uses: skip locking, and so thread safety.
+     * Skip locking, for a queue that one thread uses, or several under one lock of the caller's.
      * A call that would block fails with -EDEADLK.
      */
     DELAYQ_SINGLE_THREAD = 1 << 0,
     /* The descriptor is lazy from the start, and always: see delayq_fd. */
     DELAYQ_LAZY_REARM = 1 << 1,
-    /* A delivered item stays in the queue until delayq_done: see "Held items". */
+    /* A delivered item stays in the queue until its hold ends: see "Held items". */
     DELAYQ_HOLD = 1 << 2,
     /* For real-time threads: the lock's holder runs at the priority of those that wait for it. */
     DELAYQ_PRIO_INHERIT = 1 << 3,
@@ -175,8 +177,8 @@ int delayq_hasten_at(delayq *queue, delayq_id id, int64_t deadline);
 /*
  * Offers a delivered item again, under a new id, at the first of deadline + period, deadline +
  * 2 * period, ... that is still to come; `period` > 0. Call it once the item is handled, and ticks
- * neither drift, overlap nor pile up. Returns how many it skipped, or fails as delayq_offer does. A
- * held item keeps its id: see "Held items".
+ * neither drift, overlap nor pile up. Returns how many it skipped. Fails as delayq_offer does, or
+ * with -EEXIST if the item is still pending. A held item keeps its id: see "Held items".
  */
 int64_t delayq_repeat(delayq *queue, const struct delayq_item *item, int64_t period, delayq_id *id);
 
@@ -198,9 +200,16 @@ int delayq_take_many(delayq *queue, struct delayq_item *items, size_t max, int64
 
 /*
  * Takes up to `max` due items without blocking, all at once, and returns how many, which may be 0.
- * Only a count below `max` re-arms the descriptor as delayq_dispatch does. Fails with -ESHUTDOWN.
+ * It re-arms the descriptor as delayq_dispatch does. Fails with -ESHUTDOWN.
  */
 int delayq_poll(delayq *queue, struct delayq_item *items, size_t max);
+
+/*
+ * For a loop that takes a timeout and no descriptor: the argument for poll(2). It is rounded up,
+ * and at most INT_MAX. It is -1 if nothing can fall due, and 0 if a dispatch would have an item or
+ * an error to give. Another thread's offer does not end the caller's wait: for that, use delayq_fd.
+ */
+int delayq_timeout_ms(delayq *queue);
 
 /*
  * As delayq_offer, but a full queue makes it wait for room. Puts get room in the order that they
@@ -213,19 +222,19 @@ int delayq_put(delayq *queue, int64_t delay, void *data, delayq_id *id, int64_t 
 int delayq_put_at(delayq *queue, int64_t deadline, void *data, delayq_id *id, int64_t timeout,
                   struct delayq_token *token);
 
-/* Ends every current and later wait on `queue` that uses `token`: a take, a put or a cancel. */
+/* Ends every current and later wait on `queue` that uses `token`. */
 void delayq_interrupt(delayq *queue, struct delayq_token *token);
 
 /* Held items. The rules for using them, and for freeing their data, are in delayq_done(3). */
 
 /*
- * In a DELAYQ_HOLD queue, a delivered item is held until delayq_done. It keeps its id, counts
- * towards `capacity` and delayq_reserve, and is not delivered again meanwhile. For each item,
- * exactly one of delayq_done, delayq_cancel and delayq_remove returns 0, unless delayq_clear takes
- * it while it is pending.
+ * In a DELAYQ_HOLD queue, a delivered item is held until one call ends the hold: delayq_finish,
+ * delayq_retry or delayq_done. It keeps its id, counts towards `capacity` and delayq_reserve, and
+ * is not delivered again meanwhile. For each item, exactly one of delayq_finish, delayq_done,
+ * delayq_cancel and delayq_remove returns 0, unless delayq_clear takes it while it is pending.
  *
  * On a held item:
- * - Any thread may set its next deadline, at which it is pending again after delayq_done.
+ * - Any thread may set its next deadline, for when it is pending again.
  *   delayq_reschedule always sets it, delayq_hasten if there is none or a later one, and
  *   delayq_repeat if there is none. They fail with -ENOENT after delayq_cancel, else with
  *   -ESHUTDOWN if the queue is closed, else with -ENOENT after delayq_clear. With DELAYQ_HOLD,
@@ -244,24 +253,59 @@ enum delayq_state {
 };
 
 /*
- * Ends a hold; any thread may call it. Returns 0 if the item has left the queue with this call, and
- * 1 if it is pending again or a waiting delayq_cancel has it. Fails with -ENOENT if `id` is not
- * held.
+ * Any thread may end a hold: by delayq_finish (never again), delayq_retry (again), or delayq_done
+ * (again only if someone asked). What other threads asked meanwhile acts as if it came just after.
+ *
+ *   Meanwhile                    delayq_finish             delayq_retry
+ *   nothing                      0                         0, due after `delay`
+ *   a reschedule or a repeat     0                         0, due at that time
+ *   only hastens                 0                         0, due at the earliest of the times
+ *   a cancel that still waits    0; it gives -ENOENT       0; it gives 0, and has the data
+ *   any other cancel             0                         -ECANCELED
+ *   else, a close                0                         -ESHUTDOWN
+ *   else, a clear                0                         -ECANCELED
+ *
+ * A lower row overrides the first three. After a finish that returns 0 the data is the caller's,
+ * and after a retry that returns 0 it is not. A retry that fails leaves the item held. All three
+ * fail with -ENOENT if `id` is not held. So a whole worker is:
+ *
+ *     if (run_job(item.data) || delayq_retry(queue, item.id, delay) < 0) {
+ *         record_outcome(item.data);
+ *         delayq_finish(queue, item.id);
+ *         free_job(item.data);
+ *     }
+ */
+int delayq_finish(delayq *queue, delayq_id id);
+int delayq_retry(delayq *queue, delayq_id id, int64_t delay);
+
+/*
+ * Returns 0 if the item has left the queue with this call, and 1 if it is pending again or a
+ * waiting delayq_cancel has it.
  */
 int delayq_done(delayq *queue, delayq_id id);
 
 /*
- * Makes sure that an item is never delivered again, and if it is held, waits for its delayq_done.
+ * Makes sure that an item is never delivered again, and if it is held, waits for the hold to end.
  * `item` and `token` may be NULL. Not a cancellation point.
  *   0             This call took it out, and no consumer has it.
  *   -ENOENT       Another call took it out, and no consumer has it.
  *   -EINPROGRESS  `timeout` or `token` ended the wait. It is still held, and stays cancelled.
- *   -EDEADLK      It would wait inside delayq_lock or a DELAYQ_SINGLE_THREAD queue, or with no
- *                 timeout for a dispatch callback that is, or waits for, the caller. No change.
+ *   -EDEADLK      Waiting would hang, so nothing has changed. The caller is inside delayq_lock, or
+ *                 the queue is DELAYQ_SINGLE_THREAD. Or there is no timeout, and the item's
+ *                 callback is the caller or is itself waiting for the caller.
  *   -EINVAL       The queue lacks DELAYQ_HOLD.
  */
 int delayq_cancel(delayq *queue, delayq_id id, struct delayq_item *item, int64_t timeout,
                   struct delayq_token *token);
+
+/*
+ * Waits until no item is held, and none is pending that falls due by `deadline`. With DELAYQ_NEVER
+ * it waits for every job to end, retries included, but not for one that is kept at DELAYQ_NEVER.
+ * With delayq_now after delayq_advance, a test waits for its workers. `timeout`, `token`, -EINTR,
+ * -ETIMEDOUT, -EDEADLK and cancellation are as in delayq_take_many; a callback that would wait for
+ * itself gets -EDEADLK. -EINVAL in a queue that does not hold its items.
+ */
+int delayq_flush(delayq *queue, int64_t deadline, int64_t timeout, struct delayq_token *token);
 
 /* Looking */
 

@@ -1,6 +1,7 @@
 /* Compiled as C99 and as C++17. It also pins the constants, which abidiff cannot see. */
 #include <delayq.h>
 #include <delayq/loop.h>
+#include <delayq/timer.h>
 
 static int wrong;
 #define SAME(a, b) (wrong += (a) != (b))

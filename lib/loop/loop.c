@@ -96,7 +96,7 @@ static int set_up(delayq_loop *loop, enum delayq_backend kind)
 int delayq_loop_create(delayq_loop **loop, delayq *queue, enum delayq_backend backend,
                        delayq_item_fn *on_due, void *arg)
 {
-    if (!loop || !queue || !on_due || (unsigned)backend > DELAYQ_BACKEND_EPOLL)
+    if (!loop || !dq_suits(queue, on_due) || (unsigned)backend > DELAYQ_BACKEND_EPOLL)
         return -EINVAL;
     delayq_loop *made = malloc(sizeof(*made));
     if (!made)

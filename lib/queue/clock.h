@@ -1,4 +1,4 @@
-/* A queue's clock, and its last reading. */
+/* A queue's clock, its last reading, and the ticks of a period on it. */
 #ifndef DQ_CLOCK_H
 #define DQ_CLOCK_H
 
@@ -41,6 +41,22 @@ static inline int64_t dq_clock_read_roughly(struct clock *clock)
         return clock->last_reading;
     clock->tick = tick;
     return dq_clock_read(clock);
+}
+
+struct tick {
+    int64_t deadline;
+    int64_t skipped;
+};
+
+/* The first of last + period, last + 2 * period, ... that is after `now`. */
+static inline struct tick dq_next_tick(int64_t last, int64_t period, int64_t now)
+{
+    int64_t from = dq_max(now, last);
+    /* Unsigned, as the span between two times can exceed INT64_MAX. */
+    uint64_t overdue = (uint64_t)from - (uint64_t)last;
+    uint64_t skipped = overdue / (uint64_t)period;
+    return (struct tick){dq_sum(from, period - (int64_t)(overdue % (uint64_t)period)),
+                         skipped > INT64_MAX ? INT64_MAX : (int64_t)skipped};
 }
 
 #endif

@@ -1,21 +1,16 @@
-/* What take.c and dispatch.c share: handing the head to a consumer, and counting its lateness. */
+/* What all consumers share: handing the head to a consumer, and counting its lateness. */
 #ifndef DQ_DELIVER_H
 #define DQ_DELIVER_H
 
 #include "queue.h"
 
-/* Searching from the last delivery's bucket is quicker than taking a logarithm. */
 static inline void dq_count_lateness(struct deliveries *deliveries, int64_t deadline, int64_t now)
 {
     /* Unsigned, as the span between two times can exceed INT64_MAX. */
     uint64_t late = (uint64_t)now - (uint64_t)deadline;
-    size_t bucket = deliveries->last_bucket;
-    uint64_t limit = (uint64_t)DELAYQ_US(1) << 2 * bucket;
-    for (; RARELY(late >= limit) && bucket < DELAYQ_LATENESS_BUCKETS - 1; limit *= 4)
-        deliveries->last_bucket = (uint8_t)++bucket;
-    for (; RARELY(late < limit / 4) && bucket > 0; limit /= 4)
-        deliveries->last_bucket = (uint8_t)--bucket;
-    deliveries->lateness[bucket]++;
+    /* Half the number of bits in the microseconds, rounded up. */
+    int bucket = (64 - __builtin_clzll(late / 500 | 1)) / 2;
+    deliveries->lateness[dq_min(bucket, DELAYQ_LATENESS_BUCKETS - 1)]++;
     deliveries->total_lateness += late;
 }
 

@@ -1,7 +1,8 @@
-/* The calls for event loops: they give out the descriptor, and pass due items to a callback. */
+/* The calls for event loops: they give out the descriptor, and pass due items to a callback or
+ * run due timers. */
 #include "../platform.h"
 
-#include "deliver.h"
+#include "timer_run.h"
 #include "turn.h"
 
 #include <limits.h>
@@ -19,7 +20,7 @@ struct moment {
 
 /* One call of delayq_dispatch, or one turn. */
 struct dispatch {
-    struct dispatcher dispatcher;
+    struct handler handler;
     delayq *queue;
     struct turn turn;    /* Without watches, for delayq_dispatch. */
     struct moment woke;  /* When its thread's wait had ended. */
@@ -34,6 +35,8 @@ int delayq_fd(delayq *queue)
     int error = dq_enter(queue, CONSUMER);
     if (error < 0)
         return error;
+    if (!dq_descriptor_is_open(&queue->descriptor))
+        dq_note_watcher_is_awake(queue);
     int fd = dq_descriptor_open(&queue->descriptor, &queue->clock);
     dq_note_change(queue);
     error = dq_leave(queue);
@@ -60,22 +63,24 @@ static bool may_pass(const struct store *store, const struct dispatch *dispatch,
     return set_by_a_watch && head.deadline <= dispatch->start.time;
 }
 
-/*
- * Enters again after a callback, and returns whether more may run. It may have locked the queue or
- * destroyed the loop. If it forked, or destroyed the queue, there is no entering at all.
- */
+/* Whether more callbacks may run. The last may have locked the queue, or destroyed the loop. */
+ALWAYS_INLINE bool may_go_on(const delayq *queue, const struct turn *turn)
+{
+    return !dq_in_batch(queue) && !*turn->over;
+}
+
+/* If the last callback forked, or destroyed the queue, there is no entering at all. */
 ALWAYS_INLINE bool enter_to_go_on(delayq *queue, const struct turn *turn)
 {
     if (RARELY(!dq_needs_no_entry(queue)) && dq_enter(queue, CONSUMER) < 0)
         return false;
-    return !dq_in_batch(queue) && !*turn->over;
+    return may_go_on(queue, turn);
 }
 
 /* Returns how many it passed, or -ESHUTDOWN. */
 static NOINLINE int pass_due_items(delayq *queue, struct dispatch *dispatch)
 {
     int64_t now = dispatch->start.time;
-    dispatch->dispatcher.passes_items = true;
     for (int count = 0;;) {
         struct head head = dq_store_find_head(&queue->store);
         /* `now` can be before the start, if the wall clock has been set back. */
@@ -83,17 +88,43 @@ static NOINLINE int pass_due_items(delayq *queue, struct dispatch *dispatch)
             return count == 0 && dq_is_finished(queue, head.deadline) ? -ESHUTDOWN : count;
         struct delayq_item item;
         dq_deliver(queue, head.slot, now, &item);
-        dispatch->dispatcher.handling = item.id;
+        dispatch->handler.id = item.id;
         if (!dq_needs_no_entry(queue))
             dq_leave(queue);
         dispatch->turn.on_due(&item, dispatch->turn.arg);
         count++;
         if (RARELY(!enter_to_go_on(queue, &dispatch->turn) || count == dispatch->most))
             return count;
+        dq_release_id(&dispatch->handler);
         now = dq_clock_read_roughly(&queue->clock);
         if (RARELY(now > dispatch->end_time) && count >= dispatch->least)
             return count;
     }
+}
+
+/* The same for timers. Stale heads do not count, so moving them may take no longer than a turn. */
+static NOINLINE int run_due_timers(delayq *queue, struct dispatch *dispatch)
+{
+    int64_t now = dispatch->start.time;
+    for (int count = 0;;) {
+        struct head head = dq_move_stale_heads(queue);
+        if (head.deadline > now || !may_pass(&queue->store, dispatch, head))
+            return count == 0 && dq_is_finished(queue, head.deadline) ? -ESHUTDOWN : count;
+        int ran = dq_run_timer(queue, head, now);
+        count += ran != 0;
+        if (ran < 0 || !may_go_on(queue, &dispatch->turn) || count == dispatch->most)
+            return count;
+        now = dq_clock_read_roughly(&queue->clock);
+        if (ran ? now > dispatch->end_time && count >= dispatch->least
+                : now - dispatch->start.time > TIME_PER_TURN)
+            return count;
+    }
+}
+
+static int deliver_due(delayq *queue, struct dispatch *dispatch)
+{
+    return dq_is_for_timers(queue) ? run_due_timers(queue, dispatch)
+                                   : pass_due_items(queue, dispatch);
 }
 
 /*
@@ -115,7 +146,7 @@ static int run_watches_and_items(delayq *queue, struct dispatch *dispatch)
     dispatch->least = (int)dq_min(watches + set, INT_MAX);
     dispatch->end_time =
         dq_sum(start.time, dq_max(start.time - dispatch->woke.time, TIME_PER_TURN));
-    int items = pass_due_items(queue, dispatch);
+    int items = deliver_due(queue, dispatch);
     /* The queue will still be finished on the next turn. */
     return items < 0 && watches > 0 ? watches : watches + items;
 }
@@ -124,12 +155,9 @@ static int run_watches_and_items(delayq *queue, struct dispatch *dispatch)
 static int end_dispatch(struct dispatch *dispatch, int count)
 {
     delayq *queue = dispatch->queue;
+    dq_release_id(&dispatch->handler);
     if (dq_is_usable(queue)) {
-        struct dispatcher **link = &queue->dispatchers;
-        while (*link && *link != &dispatch->dispatcher)
-            link = &(*link)->next;
-        if (*link) /* A child of fork starts with an empty list. */
-            *link = dispatch->dispatcher.next;
+        queue->dispatches -= dq_remove_handler(queue, &dispatch->handler);
         dq_note_watcher_waits(queue);
         dq_note_change(queue);
         int error = dq_leave(queue);
@@ -146,37 +174,34 @@ static void end_cancelled_dispatch(void *arg)
     end_dispatch(dispatch, 0);
 }
 
-/* While it is listed the timer is lazy, so no system call comes before a callback. */
+/* Meanwhile the descriptor is lazy, so no system call comes before a callback. */
 static int dispatch_and_leave(struct dispatch *dispatch)
 {
     delayq *queue = dispatch->queue;
-    atomic_fetch_add(&queue->references, 1);
-    dispatch->dispatcher =
-        (struct dispatcher){.next = queue->dispatchers, .thread = pthread_self()};
-    queue->dispatchers = &dispatch->dispatcher;
+    dispatch->handler.kind = DISPATCH;
+    dq_add_handler(queue, &dispatch->handler);
+    queue->dispatches++;
+    dq_note_watcher_is_awake(queue);
     dispatch->woke = dispatch->start = this_moment(queue);
     int count;
     pthread_cleanup_push(end_cancelled_dispatch, dispatch);
     count = dispatch->turn.run_watches ? run_watches_and_items(queue, dispatch)
-                                       : pass_due_items(queue, dispatch);
+                                       : deliver_due(queue, dispatch);
     pthread_cleanup_pop(0);
     return end_dispatch(dispatch, count);
 }
 
-static bool is_in_item_callback(const delayq *queue)
+bool dq_suits(const delayq *queue, delayq_item_fn *on_due)
 {
-    const struct dispatcher *innermost = queue->dispatchers;
-    while (innermost && !pthread_equal(innermost->thread, pthread_self()))
-        innermost = innermost->next;
-    return innermost && innermost->passes_items;
+    return queue && dq_is_for_timers(queue) == !on_due;
 }
 
 int delayq_dispatch(delayq *queue, size_t max, delayq_item_fn *on_due, void *arg)
 {
-    int error = on_due && max > 0 ? dq_enter(queue, CONSUMER) : -EINVAL;
+    int error = dq_suits(queue, on_due) && max > 0 ? dq_enter(queue, CONSUMER) : -EINVAL;
     if (error < 0)
         return error;
-    if (dq_in_batch(queue) || is_in_item_callback(queue)) {
+    if (dq_in_batch(queue)) {
         dq_leave(queue);
         return -EDEADLK;
     }
@@ -200,7 +225,7 @@ int dq_attach_loop(delayq *queue)
 {
     int fd = delayq_fd(queue);
     if (fd >= 0)
-        atomic_fetch_add(&queue->references, 1);
+        dq_add_reference(queue);
     return fd;
 }
 

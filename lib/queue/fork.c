@@ -7,7 +7,8 @@
  */
 #include "../platform.h"
 
-#include "queue.h"
+#include "circles.h"
+#include "timer_state.h"
 
 unsigned dq_generation = 1;
 static pthread_t forking_thread;
@@ -18,6 +19,7 @@ static void on_fork_in_child(void)
     dq_generation++;
     forking_thread = pthread_self();
     adopting = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    dq_forget_circles();
 }
 
 /* Handlers run in the order that they came, and the program's own may call the library. */
@@ -32,30 +34,35 @@ __attribute__((constructor(101))) static void watch_for_forks(void)
  */
 static bool has_lock_from_parent(const struct lock *lock)
 {
-    return dq_lock_is_mine(lock) && pthread_equal(pthread_self(), forking_thread) &&
-           !lock->inherits;
+    return dq_lock_owner(lock) == dq_this_thread() &&
+           pthread_equal(pthread_self(), forking_thread) && !lock->inherits;
 }
 
-bool dq_lock_inherited(delayq *queue)
+/* Nobody else would: the threads that were running them are gone. */
+static void end_runs(delayq *queue)
 {
-    return has_lock_from_parent(&queue->lock) || pthread_mutex_trylock(&queue->lock.mutex) == 0;
-}
-
-void dq_unlock_inherited(delayq *queue)
-{
-    if (!has_lock_from_parent(&queue->lock))
-        pthread_mutex_unlock(&queue->lock.mutex);
+    for (uint32_t slot = 0; (slot = dq_store_next_held(&queue->store, slot)) != NO_SLOT; slot++)
+        dq_end_run(queue, dq_store_held_item(&queue->store, slot).id, false);
 }
 
 static int adopt(delayq *queue)
 {
-    if (dq_descriptor_is_open(&queue->descriptor) || !dq_lock_inherited(queue))
+    struct lock *lock = &queue->lock;
+    bool in_batch = has_lock_from_parent(lock);
+    if (dq_descriptor_is_open(&queue->descriptor) ||
+        (!in_batch && pthread_mutex_trylock(&lock->mutex) != 0))
         return -ECHILD;
-    dq_lock_open_gates(&queue->lock);
+    CHECK((lock->holder = dq_this_thread()) != 0);
+    dq_lock_open_gates(lock);
     queue->waiters = (struct waiters){0};
-    queue->dispatchers = NULL;
+    queue->handlers = NULL;
+    queue->dispatches = 0;
+    if (dq_is_for_timers(queue))
+        end_runs(queue);
     dq_note_change(queue);
-    dq_unlock_inherited(queue);
+    atomic_store(&queue->postponing.generation, queue->closed ? 0 : dq_generation);
+    if (!in_batch)
+        pthread_mutex_unlock(&lock->mutex);
     atomic_store(&queue->generation, dq_generation);
     return 0;
 }

@@ -6,14 +6,8 @@
  */
 #include "../platform.h"
 
+#include "hold.h"
 #include "wait.h"
-
-/* When a new deadline replaces the one that an item has. */
-enum move_rule {
-    ALWAYS,
-    IF_EARLIER,
-    IF_NONE,
-};
 
 /* Read under the lock, equal delays keep their order, and a taker can use the same reading. */
 static inline int64_t deadline_after(delayq *queue, int64_t delay)
@@ -54,12 +48,9 @@ ALWAYS_INLINE int offer(delayq *queue, int64_t deadline, void *data, delayq_id *
         return -ESHUTDOWN;
     if (queue->visiting)
         return -EBUSY;
-    if (RARELY(!dq_store_has_free_slot(&queue->store))) {
-        int error = dq_store_find_free_slot(&queue->store);
-        queue->full += error == -ENOSPC;
-        if (error < 0)
-            return error;
-    }
+    int error = dq_make_room(queue);
+    if (error < 0)
+        return error;
     dq_note_new_deadline(queue, deadline);
     add_pending(queue, deadline, data, id);
     return 0;
@@ -67,7 +58,7 @@ ALWAYS_INLINE int offer(delayq *queue, int64_t deadline, void *data, delayq_id *
 
 static NOINLINE int enter_and_offer(delayq *queue, int64_t deadline, void *data, delayq_id *id)
 {
-    int result = dq_enter(queue, PRODUCER);
+    int result = dq_enter_for_items(queue, PRODUCER);
     if (result < 0)
         return result;
     result = offer(queue, deadline, data, id);
@@ -80,12 +71,13 @@ int delayq_offer_at(delayq *queue, int64_t deadline, void *data, delayq_id *id)
     if (RARELY(!can_set_without_entry(queue, deadline) || !dq_store_has_free_slot(&queue->store)))
         return enter_and_offer(queue, deadline, data, id);
     add_pending(queue, deadline, data, id);
+    CHECK(dq_is_settled(queue));
     return 0;
 }
 
 int delayq_offer(delayq *queue, int64_t delay, void *data, delayq_id *id)
 {
-    int result = dq_enter(queue, PRODUCER);
+    int result = dq_enter_for_items(queue, PRODUCER);
     if (result < 0)
         return result;
     result = offer(queue, deadline_after(queue, delay), data, id);
@@ -115,7 +107,7 @@ int delayq_put_at(delayq *queue, int64_t deadline, void *data, delayq_id *id, in
         return -EINVAL;
     dq_test_cancel(queue);
     struct blocking_call call = {.timeout_end = dq_timeout_end(timeout), .token = token};
-    int result = dq_enter(queue, PRODUCER);
+    int result = dq_enter_for_items(queue, PRODUCER);
     if (result < 0)
         return result;
     result = put(queue, deadline, data, id, &call);
@@ -137,33 +129,13 @@ ALWAYS_INLINE void move_pending(delayq *queue, delayq_id id, int64_t deadline)
     dq_store_move(&queue->store, dq_slot_of(id), deadline);
 }
 
-/* A worker must be able to tell a cancel from a shutdown, even one that cleared the queue. */
-static int move_held(delayq *queue, delayq_id id, int64_t deadline, enum move_rule rule)
-{
-    struct store *store = &queue->store;
-    int state = dq_store_state(store, id);
-    if (state <= DELAYQ_PENDING || state == DELAYQ_HELD_CANCELLED)
-        return -ENOENT;
-    if (queue->closed)
-        return -ESHUTDOWN;
-    if (state == HELD_CLEARED)
-        return -ENOENT;
-    struct delayq_item held = dq_store_held_item(store, dq_slot_of(id));
-    if (state == DELAYQ_HELD || rule == ALWAYS ||
-        (rule == IF_EARLIER && deadline < held.deadline)) {
-        PROBE(move, queue, id, held.data, deadline);
-        dq_store_change_hold(store, dq_slot_of(id), DELAYQ_HELD_AGAIN, deadline);
-    }
-    return 0;
-}
-
-ALWAYS_INLINE int move(delayq *queue, delayq_id id, int64_t deadline, enum move_rule rule)
+ALWAYS_INLINE int move(delayq *queue, delayq_id id, int64_t deadline, enum hold_event event)
 {
     if (RARELY(!dq_store_has(&queue->store, id)))
-        return move_held(queue, id, deadline, rule);
+        return dq_change_hold(queue, id, event, deadline);
     if (queue->closed)
         return -ESHUTDOWN;
-    if (rule == IF_EARLIER && deadline >= deadline_of(queue, id))
+    if (event == HASTEN && deadline >= deadline_of(queue, id))
         return 0;
     dq_note_old_deadline(queue, deadline_of(queue, id));
     dq_note_new_deadline(queue, deadline);
@@ -171,23 +143,23 @@ ALWAYS_INLINE int move(delayq *queue, delayq_id id, int64_t deadline, enum move_
     return 0;
 }
 
-static NOINLINE int move_to(delayq *queue, delayq_id id, int64_t deadline, enum move_rule rule)
+static NOINLINE int move_to(delayq *queue, delayq_id id, int64_t deadline, enum hold_event event)
 {
-    int result = dq_enter(queue, PRODUCER);
+    int result = dq_enter_for_items(queue, PRODUCER);
     if (result < 0)
         return result;
-    result = move(queue, id, deadline, rule);
+    result = move(queue, id, deadline, event);
     dq_leave(queue);
     return result;
 }
 
-static int move_after(delayq *queue, delayq_id id, int64_t delay, enum move_rule rule)
+static int move_after(delayq *queue, delayq_id id, int64_t delay, enum hold_event event)
 {
-    int result = dq_enter(queue, PRODUCER);
+    int result = dq_enter_for_items(queue, PRODUCER);
     if (result < 0)
         return result;
     dq_store_prefetch(&queue->store, id); /* It arrives while the clock is read. */
-    result = move(queue, id, deadline_after(queue, delay), rule);
+    result = move(queue, id, deadline_after(queue, delay), event);
     dq_leave(queue);
     return result;
 }
@@ -195,31 +167,34 @@ static int move_after(delayq *queue, delayq_id id, int64_t delay, enum move_rule
 int delayq_reschedule_at(delayq *queue, delayq_id id, int64_t deadline)
 {
     if (RARELY(!can_go_without_entry(queue, id) || !can_set_without_entry(queue, deadline)))
-        return move_to(queue, id, deadline, ALWAYS);
+        return move_to(queue, id, deadline, RESCHEDULE);
     move_pending(queue, id, deadline);
+    CHECK(dq_is_settled(queue));
     return 0;
 }
 
 int delayq_reschedule(delayq *queue, delayq_id id, int64_t delay)
 {
-    return move_after(queue, id, delay, ALWAYS);
+    return move_after(queue, id, delay, RESCHEDULE);
 }
 
 int delayq_hasten_at(delayq *queue, delayq_id id, int64_t deadline)
 {
-    return move_to(queue, id, deadline, IF_EARLIER);
+    return move_to(queue, id, deadline, HASTEN);
 }
 
 int delayq_hasten(delayq *queue, delayq_id id, int64_t delay)
 {
-    return move_after(queue, id, delay, IF_EARLIER);
+    return move_after(queue, id, delay, HASTEN);
 }
 
 static int repeat(delayq *queue, const struct delayq_item *item, int64_t deadline, delayq_id *id)
 {
     if (!dq_holds_items(queue))
-        return offer(queue, deadline, item->data, id);
-    int error = move_held(queue, item->id, deadline, IF_NONE);
+        return dq_store_has(&queue->store, item->id) && !queue->visiting
+                   ? -EEXIST
+                   : offer(queue, deadline, item->data, id);
+    int error = dq_change_hold(queue, item->id, REPEAT, deadline);
     if (error == 0 && id)
         *id = item->id;
     return error;
@@ -227,26 +202,20 @@ static int repeat(delayq *queue, const struct delayq_item *item, int64_t deadlin
 
 int64_t delayq_repeat(delayq *queue, const struct delayq_item *item, int64_t period, delayq_id *id)
 {
-    int error = item && period > 0 ? dq_enter(queue, CONSUMER) : -EINVAL;
+    int error = item && period > 0 ? dq_enter_for_items(queue, CONSUMER) : -EINVAL;
     if (error < 0)
         return error;
-    int64_t from = dq_max(dq_clock_read(&queue->clock), item->deadline);
-    /* Unsigned, as the span between two times can exceed INT64_MAX. */
-    uint64_t overdue = (uint64_t)from - (uint64_t)item->deadline;
-    uint64_t skipped = overdue / (uint64_t)period;
-    int64_t next = dq_sum(from, period - (int64_t)(overdue % (uint64_t)period));
-    error = repeat(queue, item, next, id);
+    struct tick next = dq_next_tick(item->deadline, period, dq_clock_read(&queue->clock));
+    error = repeat(queue, item, next.deadline, id);
     dq_leave(queue);
-    if (error < 0)
-        return error;
-    return skipped > INT64_MAX ? INT64_MAX : (int64_t)skipped;
+    return error < 0 ? error : next.skipped;
 }
 
 /* Removing */
 
 static NOINLINE int enter_and_remove(delayq *queue, delayq_id id, struct delayq_item *item)
 {
-    int result = dq_enter(queue, PRODUCER);
+    int result = dq_enter_for_items(queue, PRODUCER);
     if (result < 0)
         return result;
     if (RARELY(!dq_store_has(&queue->store, id)))
@@ -262,5 +231,6 @@ int delayq_remove(delayq *queue, delayq_id id, struct delayq_item *item)
     if (RARELY(!can_go_without_entry(queue, id)))
         return enter_and_remove(queue, id, item);
     dq_remove_pending(queue, dq_slot_of(id), item);
+    CHECK(dq_is_settled(queue));
     return 0;
 }

@@ -41,7 +41,7 @@ void dq_lock_open_gates(struct lock *lock)
 
 int dq_lock_init(struct lock *lock, uint32_t flags)
 {
-    *lock = (struct lock){.state = flags & DELAYQ_SINGLE_THREAD ? SKIPPED : 0,
+    *lock = (struct lock){.owner = flags & DELAYQ_SINGLE_THREAD ? EVERY_THREAD : 0,
                           .inherits = flags & DELAYQ_PRIO_INHERIT};
     dq_lock_open_gates(lock);
     return dq_mutex_init(&lock->mutex, lock->inherits);

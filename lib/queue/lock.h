@@ -2,6 +2,7 @@
 #ifndef DQ_LOCK_H
 #define DQ_LOCK_H
 
+#include "check.h"
 #include "nanoseconds.h"
 
 #include <pthread.h>
@@ -13,26 +14,24 @@ enum caller {
     CONSUMER,
 };
 
-/* The reasons for which a call may not need to take the mutex. */
-enum lock_state {
-    SKIPPED = 1 << 0,  /* DELAYQ_SINGLE_THREAD */
-    IN_BATCH = 1 << 1, /* A thread is inside delayq_lock. */
-};
+/* The owner of a DELAYQ_SINGLE_THREAD queue's lock, for good. No thread has this name. */
+#define EVERY_THREAD UINTPTR_MAX
 
 struct lock {
     pthread_mutex_t mutex; /* Exclusion is its job alone. */
     /*
-     * The thread inside delayq_lock, else 0. Others read it without the mutex, which is sound as
-     * only a thread itself ever stores or clears its own name.
+     * Whose calls skip the mutex: the thread inside delayq_lock, EVERY_THREAD, or else 0. Others
+     * read it without the mutex, which is sound as only a thread itself stores or clears its own
+     * name.
      */
     atomic_uintptr_t owner;
     unsigned depth;       /* Of delayq_lock. */
-    atomic_uchar state;   /* Only the holder changes it. */
     atomic_bool claimed;  /* A thread is asleep on the mutex, and is to be the next to get it. */
     bool inherits;        /* DELAYQ_PRIO_INHERIT */
     uint64_t slept;       /* Nanoseconds, by all threads together. */
     pthread_mutex_t gate; /* Held by the thread that has the claim. */
     pthread_mutex_t producer_gate; /* Lets one producer at a time wait for `gate`. */
+    uintptr_t holder;              /* Of the mutex. Only builds with checks record it. */
 };
 
 /* These two fail with -ENOTSUP if the kernel has no priority inheritance. */
@@ -54,18 +53,30 @@ static inline void dq_relax(void)
 #endif
 }
 
+static inline uintptr_t dq_this_thread(void)
+{
+    return (uintptr_t)pthread_self();
+}
+
+static inline uintptr_t dq_lock_owner(const struct lock *lock)
+{
+    return atomic_load_explicit(&lock->owner, memory_order_relaxed);
+}
+
+static inline bool dq_lock_is_skipped(const struct lock *lock)
+{
+    return dq_lock_owner(lock) == EVERY_THREAD;
+}
+
 /* Whether this thread is inside delayq_lock. */
 static inline bool dq_lock_is_mine(const struct lock *lock)
 {
-    uintptr_t owner = atomic_load_explicit(&lock->owner, memory_order_relaxed);
-    return RARELY(owner != 0) && owner == (uintptr_t)pthread_self();
+    uintptr_t owner = dq_lock_owner(lock);
+    return RARELY(owner != 0) &&
+           (owner == EVERY_THREAD ? lock->depth > 0 : owner == dq_this_thread());
 }
 
-/* Whether any of these states holds. */
-static inline bool dq_lock_is(const struct lock *lock, unsigned states)
-{
-    return atomic_load_explicit(&lock->state, memory_order_relaxed) & states;
-}
+#define CHECK_LOCKED(lock) CHECK(dq_lock_is_skipped(lock) || (lock)->holder == dq_this_thread())
 
 static inline bool dq_lock_try(struct lock *lock)
 {
@@ -75,38 +86,31 @@ static inline bool dq_lock_try(struct lock *lock)
 
 ALWAYS_INLINE void dq_lock_acquire(struct lock *lock, enum caller caller)
 {
-    if (RARELY(dq_lock_is(lock, SKIPPED | IN_BATCH)) &&
-        (dq_lock_is(lock, SKIPPED) || dq_lock_is_mine(lock)))
+    uintptr_t owner = dq_lock_owner(lock);
+    if (RARELY(owner != 0) && (owner == EVERY_THREAD || owner == dq_this_thread()))
         return;
     if (RARELY(!dq_lock_try(lock)))
         dq_lock_contend(lock, caller);
+    CHECK((lock->holder = dq_this_thread()) != 0);
 }
 
 /* Inside delayq_lock it does nothing. */
 static inline void dq_lock_release(struct lock *lock)
 {
-    if (!RARELY(dq_lock_is(lock, SKIPPED | IN_BATCH)))
-        pthread_mutex_unlock(&lock->mutex);
+    CHECK_LOCKED(lock);
+    if (RARELY(dq_lock_owner(lock) != 0))
+        return;
+    CHECK((lock->holder = 0) == 0);
+    pthread_mutex_unlock(&lock->mutex);
 }
 
-/* `owner` is the caller as it starts a batch, or 0 as it ends one. */
-static inline void dq_lock_set_owner(struct lock *lock, uintptr_t owner)
+/* Above 0, the holder keeps the lock between calls. */
+static inline void dq_lock_set_depth(struct lock *lock, unsigned depth)
 {
-    unsigned char state = atomic_load_explicit(&lock->state, memory_order_relaxed);
-    atomic_store_explicit(&lock->state, state ^ IN_BATCH, memory_order_relaxed);
-    atomic_store_explicit(&lock->owner, owner, memory_order_relaxed);
-}
-
-static inline void dq_lock_nest(struct lock *lock)
-{
-    if (lock->depth++ == 0)
-        dq_lock_set_owner(lock, (uintptr_t)pthread_self());
-}
-
-static inline void dq_lock_unnest(struct lock *lock)
-{
-    if (--lock->depth == 0)
-        dq_lock_set_owner(lock, 0);
+    CHECK_LOCKED(lock);
+    lock->depth = depth;
+    if (!dq_lock_is_skipped(lock))
+        atomic_store_explicit(&lock->owner, depth > 0 ? dq_this_thread() : 0, memory_order_relaxed);
 }
 
 #endif

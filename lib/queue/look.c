@@ -1,25 +1,40 @@
-/* The public calls that look at one item, or at the statistics. */
+/* The public calls that look at one item, at the time left, or at the statistics. */
 #include "../platform.h"
 
-#include "queue.h"
+#include "look.h"
 
+#include "hold.h"
+#include "timer_state.h"
+
+#include <limits.h>
 #include <string.h>
+
+static bool has_fired_for_nothing(delayq *queue)
+{
+    int64_t armed = queue->descriptor.armed;
+    int64_t head = dq_store_find_head(&queue->store).deadline;
+    if ((armed >= head && !dq_is_for_timers(queue)) || dq_is_finished(queue, head))
+        return false;
+    int64_t now = dq_clock_read(&queue->clock);
+    return armed <= now && now < dq_find_true_head(queue, AT_ONCE).deadline;
+}
+
+void dq_leave_after_look(delayq *queue)
+{
+    if (queue->descriptor.armed != DELAYQ_NEVER && has_fired_for_nothing(queue))
+        dq_note_watcher_waits(queue);
+    dq_leave(queue);
+}
 
 int delayq_peek(delayq *queue, struct delayq_item *item)
 {
     int error = item ? dq_enter(queue, PRODUCER) : -EINVAL;
     if (error < 0)
         return error;
-    struct head head = dq_store_find_head(&queue->store);
+    struct head head = dq_find_true_head(queue, DELAYQ_NEVER);
     if (head.slot != NO_SLOT)
-        *item = dq_store_item(&queue->store, head.slot);
-    /* A lazy timer may have fired for nothing, and this may be how the watcher finds that out. */
-    if (queue->descriptor.armed < head.deadline) {
-        int64_t now = dq_clock_read(&queue->clock);
-        if (queue->descriptor.armed <= now && now < head.deadline)
-            dq_note_watcher_waits(queue);
-    }
-    dq_leave(queue);
+        *item = dq_true_item(queue, head.slot);
+    dq_leave_after_look(queue);
     return head.slot != NO_SLOT ? 0 : -ENOENT;
 }
 
@@ -29,12 +44,12 @@ int delayq_get(delayq *queue, delayq_id id, struct delayq_item *item)
     if (error < 0)
         return error;
     int state = dq_store_state(&queue->store, id);
-    if (state == DELAYQ_PENDING)
-        *item = dq_store_item(&queue->store, dq_slot_of(id));
-    else if (state > DELAYQ_PENDING)
+    if (state == PENDING)
+        *item = dq_true_item(queue, dq_slot_of(id));
+    else if (dq_is_held(state))
         *item = dq_store_held_item(&queue->store, dq_slot_of(id));
-    dq_leave(queue);
-    return state == HELD_CLEARED ? DELAYQ_HELD_CANCELLED : state;
+    dq_leave_after_look(queue);
+    return dq_public_state(state);
 }
 
 size_t delayq_size(delayq *queue)
@@ -42,8 +57,29 @@ size_t delayq_size(delayq *queue)
     if (dq_enter(queue, PRODUCER) < 0)
         return 0;
     size_t size = dq_store_count(&queue->store);
-    dq_leave(queue);
+    dq_leave_after_look(queue);
     return size;
+}
+
+static int timeout_ms(delayq *queue)
+{
+    int64_t head = dq_find_true_head(queue, AT_ONCE).deadline;
+    if (head == DELAYQ_NEVER)
+        return dq_is_finished(queue, head) ? 0 : -1;
+    int64_t now = dq_clock_read(&queue->clock);
+    if (head <= now)
+        return 0;
+    int64_t left = dq_sum(dq_round_up(head, queue->slack), -now);
+    return (int)dq_min((left - 1) / DELAYQ_MS(1) + 1, INT_MAX);
+}
+
+int delayq_timeout_ms(delayq *queue)
+{
+    if (dq_enter(queue, CONSUMER) < 0)
+        return 0;
+    int milliseconds = timeout_ms(queue);
+    dq_leave_after_look(queue);
+    return milliseconds;
 }
 
 static uint64_t count_deliveries(const delayq *queue)
@@ -55,9 +91,8 @@ static uint64_t count_deliveries(const delayq *queue)
 }
 
 /* Unsigned, as the span between two times can exceed INT64_MAX. */
-static uint64_t time_since(delayq *queue, int64_t time)
+static uint64_t time_since(int64_t time, int64_t now)
 {
-    int64_t now = dq_clock_read(&queue->clock);
     return time < now ? (uint64_t)now - (uint64_t)time : 0;
 }
 
@@ -68,6 +103,8 @@ void delayq_get_stats(delayq *queue, struct delayq_stats *stats)
     *stats = (struct delayq_stats){0};
     if (dq_enter(queue, PRODUCER) < 0)
         return;
+    int64_t now = dq_clock_read(&queue->clock);
+    int64_t head = dq_find_true_head(queue, now).deadline;
     struct store_stats store = dq_store_stats(&queue->store);
     uint64_t delivered = count_deliveries(queue);
     *stats = (struct delayq_stats){
@@ -82,13 +119,13 @@ void delayq_get_stats(delayq *queue, struct delayq_stats *stats)
         .held = store.held,
         .peak = store.peak,
         .full = queue->full,
-        .overdue = time_since(queue, dq_store_find_head(&queue->store).deadline),
+        .overdue = time_since(head, now),
         .lock_wait = queue->lock.slept,
         .overslept = queue->waiters.overslept,
-        .longest_held = time_since(queue, dq_store_earliest_delivery(&queue->store)),
+        .longest_held = time_since(dq_store_earliest_delivery(&queue->store), now),
         .total_lateness = queue->deliveries.total_lateness,
     };
-    dq_leave(queue);
+    dq_leave_after_look(queue);
 }
 
 void delayq_get_lateness(delayq *queue, uint64_t counts[DELAYQ_LATENESS_BUCKETS])
@@ -99,5 +136,5 @@ void delayq_get_lateness(delayq *queue, uint64_t counts[DELAYQ_LATENESS_BUCKETS]
     if (dq_enter(queue, PRODUCER) < 0)
         return;
     memcpy(counts, queue->deliveries.lateness, sizeof(queue->deliveries.lateness));
-    dq_leave(queue);
+    dq_leave_after_look(queue);
 }

@@ -1,9 +1,11 @@
 /* The public calls on a queue as a whole: its life cycle, lock, memory and clock. */
 #include "../platform.h"
 
+#include "../sanitizers.h"
 #include "hash.h"
 #include "queue.h"
 
+#include <delayq/timer.h>
 #include <stdlib.h>
 
 #define ALL_FLAGS (DELAYQ_SINGLE_THREAD | DELAYQ_LAZY_REARM | DELAYQ_HOLD | DELAYQ_PRIO_INHERIT)
@@ -29,28 +31,35 @@ uint64_t dq_id_seed(void *queue)
     return dq_hash(dq_hash(seed + (uint64_t)now.tv_sec) + (uint64_t)now.tv_nsec);
 }
 
-int delayq_create(delayq **queue, const struct delayq_options *options)
+static int create(delayq **queue, const struct delayq_options *options, uint32_t more_flags)
 {
     static const struct delayq_options defaults;
     if (!options)
         options = &defaults;
     if (!queue || !are_valid(options))
         return -EINVAL;
-    delayq *made = malloc(sizeof(*made));
-    if (!made)
+    void *memory;
+    if (posix_memalign(&memory, alignof(delayq), sizeof(delayq)) != 0)
         return -ENOMEM;
+    delayq *made = memory;
+    uint32_t flags = options->flags | more_flags;
+    struct clock clock = dq_clock(options->clock);
     *made = (delayq){
         .generation = dq_generation,
         .references = 1,
-        .flags = (uint8_t)options->flags,
+        .flags = (uint8_t)flags,
         .slack = options->slack,
         .spin = options->spin,
         .store = dq_store(options->capacity ? (uint32_t)options->capacity : CAPACITY_LIMIT,
-                          dq_id_seed(made), options->flags & DELAYQ_HOLD),
-        .clock = dq_clock(options->clock),
-        .descriptor = dq_descriptor(options->flags & DELAYQ_LAZY_REARM),
+                          dq_id_seed(made), flags & DELAYQ_HOLD),
+        .clock = clock,
+        .unrounded_until = AT_ONCE,
+        .postponing = {.generation = dq_generation,
+                       .clock = clock.id,
+                       .is_manual = clock.is_manual},
+        .descriptor = dq_descriptor(flags & DELAYQ_LAZY_REARM),
     };
-    int error = dq_lock_init(&made->lock, options->flags);
+    int error = dq_lock_init(&made->lock, flags);
     if (error < 0) {
         free(made);
         return error;
@@ -61,46 +70,67 @@ int delayq_create(delayq **queue, const struct delayq_options *options)
     return 0;
 }
 
+int delayq_create(delayq **queue, const struct delayq_options *options)
+{
+    return create(queue, options, 0);
+}
+
+int delayq_create_timers(delayq **queue, const struct delayq_options *options)
+{
+    return create(queue, options, FOR_TIMERS | DELAYQ_HOLD);
+}
+
 void delayq_close(delayq *queue)
 {
     if (dq_enter(queue, PRODUCER) < 0)
         return;
     queue->closed = true;
+    atomic_store(&queue->postponing.generation, 0);
     dq_note_change(queue);
     dq_leave(queue);
 }
 
 void dq_drop_reference(delayq *queue)
 {
-    if (atomic_fetch_sub(&queue->references, 1) == 1)
-        free(queue);
+    dq_show_release(&queue->references);
+    if (atomic_fetch_sub(&queue->references, 1) != 1)
+        return;
+    dq_show_acquire(&queue->references);
+    dq_lock_destroy(&queue->lock);
+    free(queue);
 }
 
-/* A loop or a dispatch may outlive it, and then finds only that it is destroyed. */
+/* A timer, a loop or a dispatch may outlive it, and then finds only that it is destroyed. */
 void delayq_destroy(delayq *queue)
 {
     if (!queue)
         return;
+    /* The owners of its timers may be closing them at this moment. */
+    bool entered = dq_is_for_timers(queue) && dq_enter(queue, PRODUCER) == 0;
     atomic_store(&queue->generation, 0);
+    atomic_store(&queue->postponing.generation, 0);
     queue->unlocked_generation = 0;
     dq_store_release(&queue->store);
-    dq_lock_destroy(&queue->lock);
     /* Not disarmed first: a child of fork shares its parent's timer. */
     dq_timerfd_close(queue->descriptor.fd);
+    if (entered) {
+        dq_lock_set_depth(&queue->lock, 0);
+        dq_lock_release(&queue->lock);
+    }
     dq_drop_reference(queue);
 }
 
 void delayq_lock(delayq *queue)
 {
     if (dq_enter(queue, PRODUCER) == 0)
-        dq_lock_nest(&queue->lock);
+        dq_lock_set_depth(&queue->lock, queue->lock.depth + 1);
 }
 
 void delayq_unlock(delayq *queue)
 {
     if (!queue || !dq_lock_is_mine(&queue->lock) || (!dq_is_usable(queue) && dq_adopt(queue) < 0))
         return;
-    dq_lock_unnest(&queue->lock);
+    dq_lock_set_depth(&queue->lock, queue->lock.depth - 1);
     dq_leave(queue);
 }
 
@@ -143,6 +173,7 @@ int delayq_advance(delayq *queue, int64_t elapsed)
     if (error < 0)
         return error;
     queue->clock.last_reading = dq_min(dq_sum(queue->clock.last_reading, elapsed), END_OF_TIME);
+    atomic_store(&queue->postponing.manual_time, queue->clock.last_reading);
     dq_note_change(queue);
     dq_leave(queue);
     return 0;

@@ -25,7 +25,9 @@ struct waiters {
     /* In the order that they came. If there is one, all room is promised to earlier puts. */
     struct tree_node *putters;
     struct tree_node *cancellers; /* By id. The item of each is held. */
-    struct tree_node *by_token;   /* Those of all three kinds that have a token. */
+    struct tree_node *flushers;   /* By the deadline that they wait for. */
+    struct tree_node *joiners;    /* By the handler whose callback they wait for. */
+    struct tree_node *by_token;   /* Those of any kind that have a token. */
     struct sleeper *unsignalled;  /* Woken by the lock's holder, who signals them as it leaves. */
     /* A taker is woken to be the deputy only for an alarm before this, or with a new leader. */
     int64_t deputy_wanted_before;
@@ -36,26 +38,31 @@ struct waiters {
     uint64_t overslept;
 };
 
-/* A thread that is in a dispatch or a loop's turn, on its own stack. */
-struct dispatcher {
-    struct dispatcher *next;
-    pthread_t thread;
-    delayq_id handling; /* The item that its callback was given, until delayq_done. */
-    bool passes_items;  /* It is not, or no longer, running a loop's watches. */
-    delayq_id awaiting; /* The item that its callback waits for, with no other way out. */
-};
-
 struct deliveries {
     bool backlog; /* The last consumer left items behind, and did not see that none is due. */
-    uint8_t last_bucket;
     uint64_t total_lateness;
     uint64_t lateness[DELAYQ_LATENESS_BUCKETS];
+};
+
+/* A flag besides those of enum delayq_flags: it is from delayq_create_timers. */
+#define FOR_TIMERS (1 << 7)
+
+/* All that a timer's start reads to postpone it with no lock. No busy field shares its cache line.
+ */
+struct postponing {
+    alignas(CACHE_LINE) atomic_uint generation; /* The queue's, while that is open. Else 0. */
+    clockid_t clock;
+    bool is_manual;
+    _Atomic int64_t manual_time;
 };
 
 struct delayq {
     /* The dq_generation of the process that can use it, or 0 once it is destroyed. */
     atomic_uint generation;
-    /* The same if a call need not enter, as it is settled, open and has no lock. Else 0. */
+    /*
+     * The same while a simple change may skip dq_enter and dq_leave: in a DELAYQ_SINGLE_THREAD
+     * queue of items that is open and settled. Else 0.
+     */
     unsigned unlocked_generation;
     /* These never change. */
     int64_t slack;
@@ -75,12 +82,16 @@ struct delayq {
     struct store store;
     struct clock clock;
     struct deliveries deliveries;
-    uint64_t full;                  /* Offers and puts that found no room. */
-    struct descriptor descriptor;   /* Armed for the head's deadline, or earlier if it is lazy. */
-    struct dispatcher *dispatchers; /* Each will re-arm the timer at its end. */
+    uint64_t full;                /* Offers and puts that found no room. */
+    struct descriptor descriptor; /* Armed for the head's deadline, or earlier if it is lazy. */
+    struct handler *handlers;     /* The latest first. handler.c keeps them. */
+    unsigned dispatches;          /* In progress. Each will re-arm the descriptor at its end. */
+    /* `slack` could save no wake-up for a deadline up to this, and so does not apply. */
+    int64_t unrounded_until;
     struct waiters waiters;
-    /* The user's, and one for each loop, dispatch and walk. The last frees this structure. */
+    /* The user's, and one for each timer, loop, handler and walk. The last frees this structure. */
     atomic_uint references;
+    struct postponing postponing;
 };
 
 /* 1, plus the forks between the program's start and this process. */
@@ -91,9 +102,11 @@ uint64_t dq_id_seed(void *queue);
 
 /* In fork.c. Makes an inherited queue this process's own, or fails as dq_queue_error does. */
 int dq_adopt(delayq *queue);
-/* These lock a queue that is not this process's own. False means that it may be half changed. */
-bool dq_lock_inherited(delayq *queue);
-void dq_unlock_inherited(delayq *queue);
+
+static inline void dq_add_reference(delayq *queue)
+{
+    atomic_fetch_add(&queue->references, 1);
+}
 
 static inline bool dq_is_usable(const delayq *queue)
 {
@@ -108,6 +121,11 @@ static inline bool dq_needs_no_entry(const delayq *queue)
 static inline bool dq_holds_items(const delayq *queue)
 {
     return queue->flags & DELAYQ_HOLD;
+}
+
+static inline bool dq_is_for_timers(const delayq *queue)
+{
+    return queue->flags & FOR_TIMERS;
 }
 
 /* `head` is the earliest deadline. */
@@ -133,36 +151,84 @@ ALWAYS_INLINE int dq_enter(delayq *queue, enum caller caller)
     return error;
 }
 
+/* For a caller that has a reference, as a queue of timers may be destroyed while it waits. */
+ALWAYS_INLINE int dq_enter_unless_destroyed(delayq *queue, enum caller caller)
+{
+    int error = dq_enter(queue, caller);
+    if (error < 0 || !RARELY(!dq_is_usable(queue)))
+        return error;
+    dq_lock_release(&queue->lock);
+    return -ESHUTDOWN;
+}
+
+/* For the calls that add, move or take items, which a queue of timers refuses. */
+ALWAYS_INLINE int dq_enter_for_items(delayq *queue, enum caller caller)
+{
+    return RARELY(!queue || dq_is_for_timers(queue)) ? -EINVAL : dq_enter(queue, caller);
+}
+
 /* In wait.c. Fails if the timerfd cannot be armed. */
 int dq_settle_and_unlock(delayq *queue);
+/* In checks.c. Whether a settle would change nothing that matters: no dq_note_* was forgotten. */
+bool dq_is_settled(delayq *queue);
 
 /* The unlock is a call's last touch of the queue. A batch settles and unlocks only at its end. */
 ALWAYS_INLINE int dq_leave(delayq *queue)
 {
     if (RARELY(queue->unsettled) && !dq_in_batch(queue))
         return dq_settle_and_unlock(queue);
+    CHECK(dq_in_batch(queue) || dq_is_settled(queue));
     dq_lock_release(&queue->lock);
     return 0;
+}
+
+/* For a call that has much to do. A thread that has claimed the lock gets it meanwhile. */
+static inline void dq_let_others_in(delayq *queue)
+{
+    dq_leave(queue);
+    dq_lock_acquire(&queue->lock, CONSUMER);
 }
 
 /* Makes this call settle as it leaves. */
 static inline void dq_note_change(delayq *queue)
 {
+    CHECK_LOCKED(&queue->lock);
     queue->unsettled = true;
-    if (dq_lock_is(&queue->lock, SKIPPED))
+    queue->new_matters_before = DELAYQ_NEVER;
+    if (dq_lock_is_skipped(&queue->lock))
         queue->unlocked_generation = 0;
 }
 
 static inline void dq_note_new_deadline(delayq *queue, int64_t deadline)
 {
-    if (RARELY(deadline < queue->new_matters_before))
-        dq_note_change(queue);
+    CHECK_LOCKED(&queue->lock);
+    if (!RARELY(deadline < queue->new_matters_before))
+        return;
+    dq_note_change(queue);
+    if (queue->slack > 0 && deadline <= dq_clock_read(&queue->clock))
+        queue->unrounded_until = dq_max(queue->unrounded_until, deadline);
 }
 
 static inline void dq_note_old_deadline(delayq *queue, int64_t deadline)
 {
+    CHECK_LOCKED(&queue->lock);
     if (RARELY(deadline <= queue->old_matters_until))
         dq_note_change(queue);
+}
+
+/* The descriptor's watcher is awake, so what is due by now need not wait for `slack`. */
+static inline void dq_note_watcher_is_awake(delayq *queue)
+{
+    if (!RARELY(queue->slack > 0))
+        return;
+    queue->unrounded_until = dq_max(queue->unrounded_until, dq_clock_read(&queue->clock));
+    dq_note_change(queue);
+}
+
+/* That may leave room, finish a closed queue or end a flush, as a deadline's removal may. */
+static inline void dq_note_hold_ends(delayq *queue)
+{
+    dq_note_old_deadline(queue, DELAYQ_NEVER);
 }
 
 /* The descriptor's watcher will now wait, so an expiry that is past must be cleared or repeated. */
@@ -170,6 +236,16 @@ static inline void dq_note_watcher_waits(delayq *queue)
 {
     if (dq_descriptor_acknowledge(&queue->descriptor, &queue->clock))
         dq_note_change(queue);
+}
+
+/* Makes sure that the store has a free slot. Fails with -ENOSPC or -ENOMEM. */
+ALWAYS_INLINE int dq_make_room(delayq *queue)
+{
+    if (!RARELY(!dq_store_has_free_slot(&queue->store)))
+        return 0;
+    int error = dq_store_find_free_slot(&queue->store);
+    queue->full += error == -ENOSPC;
+    return error;
 }
 
 /* Takes a pending item out. `item` may be NULL. */

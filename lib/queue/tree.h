@@ -5,6 +5,7 @@
 #ifndef DQ_TREE_H
 #define DQ_TREE_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 struct tree_node {
@@ -18,5 +19,12 @@ void dq_tree_remove(struct tree_node **root, struct tree_node *node);
 
 /* The first node that is not before this key and order, or NULL. */
 struct tree_node *dq_tree_from(struct tree_node *root, int64_t key, int64_t order);
+
+/* The first node that has this key, or NULL. */
+static inline struct tree_node *dq_tree_first_with(struct tree_node *root, int64_t key)
+{
+    struct tree_node *node = dq_tree_from(root, key, INT64_MIN);
+    return node && node->key == key ? node : NULL;
+}
 
 #endif

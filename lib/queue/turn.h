@@ -4,6 +4,9 @@
 
 #include "nanoseconds.h"
 
+/* A queue of items needs a callback, and one of timers takes none. False for a NULL queue. */
+bool dq_suits(const delayq *queue, delayq_item_fn *on_due);
+
 /* As delayq_fd. Success gives a reference, which keeps these calls safe whatever is destroyed. */
 int dq_attach_loop(delayq *queue);
 void dq_drop_reference(delayq *queue);

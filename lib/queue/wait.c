@@ -21,10 +21,10 @@
 struct waiter {
     struct tree_node place; /* First, so that a node of `line` leads here. */
     struct tree_node by_token;
-    struct tree_node **line; /* The takers, putters or cancellers. */
+    struct tree_node **line; /* One of the trees in struct waiters. */
     delayq *queue;
     bool is_out;  /* Of both trees. */
-    bool granted; /* A put was promised room, or a cancel was given its item. */
+    bool granted; /* A put was promised room, a cancel given its item, or a flush satisfied. */
     struct sleeper sleeper;
 };
 
@@ -39,12 +39,6 @@ static struct waiter *second_in(struct tree_node *line)
 {
     const struct tree_node *first = &first_in(line)->place;
     return (struct waiter *)dq_tree_from(line, first->key, first->order + 1);
-}
-
-static struct tree_node *first_with_key(struct tree_node *root, int64_t key)
-{
-    struct tree_node *node = dq_tree_from(root, key, INT64_MIN);
-    return node && node->key == key ? node : NULL;
 }
 
 static void leave_line(struct waiter *waiter)
@@ -70,13 +64,10 @@ static int64_t alarm_of(const struct waiter *taker)
     return taker->place.key;
 }
 
-/*
- * The alarm of a taker, or of the timerfd, for an item at `deadline`. The kernel cannot wait for a
- * manual clock. Instead, each delayq_advance settles.
- */
-static int64_t alarm_for(const delayq *queue, int64_t deadline)
+/* The kernel cannot wait for a manual clock. Instead, each delayq_advance settles. */
+int64_t dq_alarm_for(const delayq *queue, int64_t deadline)
 {
-    int64_t time = dq_round_up(deadline, queue->slack);
+    int64_t time = dq_round_up(deadline, deadline > queue->unrounded_until ? queue->slack : 0);
     if (!queue->clock.is_manual)
         return time;
     return time <= queue->clock.last_reading ? AT_ONCE : DELAYQ_NEVER;
@@ -88,7 +79,7 @@ static int64_t alarm_for(const delayq *queue, int64_t deadline)
  */
 static int64_t deputy_alarm(delayq *queue, int64_t leader_alarm)
 {
-    int64_t next = alarm_for(queue, dq_store_find_second(&queue->store));
+    int64_t next = dq_alarm_for(queue, dq_store_find_second(&queue->store));
     if (next <= queue->clock.last_reading)
         return AT_ONCE;
     int64_t too_close = dq_sum(leader_alarm, queue->spin);
@@ -99,7 +90,7 @@ static int64_t deputy_alarm(delayq *queue, int64_t leader_alarm)
 static int64_t choose_alarm(delayq *queue)
 {
     struct tree_node *takers = queue->waiters.takers;
-    int64_t time = alarm_for(queue, dq_store_find_head(&queue->store).deadline);
+    int64_t time = dq_alarm_for(queue, dq_store_find_head(&queue->store).deadline);
     if (!takers || alarm_of(first_in(takers)) > time)
         return time;
     const struct waiter *deputy = second_in(takers);
@@ -166,27 +157,58 @@ static void wake_putters(delayq *queue)
     }
 }
 
+static void wake_flushers(delayq *queue, int64_t head)
+{
+    while (queue->waiters.flushers) {
+        struct waiter *flusher = first_in(queue->waiters.flushers);
+        if (!dq_is_flushed(queue, head, flusher->place.key))
+            return;
+        flusher->granted = true;
+        dismiss(flusher);
+    }
+}
+
+static int settle_descriptor(delayq *queue, int64_t head, int64_t alarm)
+{
+    struct descriptor *descriptor = &queue->descriptor;
+    uint64_t rearms = descriptor->rearms;
+    int error = dq_descriptor_update(descriptor, &queue->clock, alarm, queue->dispatches > 0);
+    if (descriptor->rearms != rearms)
+        PROBE(rearm, queue, descriptor->armed);
+    queue->new_matters_before = dq_max(queue->new_matters_before, descriptor->armed);
+    /* A callback may set a deadline that is due already, which the next re-arm must not round. */
+    if (queue->slack > 0 && queue->dispatches > 0)
+        queue->new_matters_before = DELAYQ_NEVER;
+    if (queue->dispatches == 0 && !dq_descriptor_is_lazy(descriptor))
+        queue->old_matters_until = dq_max(queue->old_matters_until, head);
+    return error;
+}
+
+/* The descriptor has fired, and no consumer has begun to answer that. */
+static bool is_waking_its_watcher(delayq *queue)
+{
+    const struct descriptor *descriptor = &queue->descriptor;
+    return descriptor->armed != DELAYQ_NEVER && !descriptor->spent && queue->dispatches == 0 &&
+           descriptor->armed <= dq_clock_read(&queue->clock);
+}
+
 static int settle(delayq *queue)
 {
+    struct waiters *waiters = &queue->waiters;
+    if (queue->slack > 0 && is_waking_its_watcher(queue))
+        dq_note_watcher_is_awake(queue);
     int64_t head = dq_store_find_head(&queue->store).deadline;
     bool finished = dq_is_finished(queue, head);
-    int64_t alarm = finished ? AT_ONCE : alarm_for(queue, head);
+    int64_t alarm = finished ? AT_ONCE : dq_alarm_for(queue, head);
     if (finished) /* Then every taker is overdue. */
         dismiss_overdue_takers(queue, DELAYQ_NEVER);
     queue->new_matters_before = fill_roles(queue, alarm);
     wake_putters(queue);
-    /* Any item may be the last of a closed queue, or leave the room that a put waits for. */
-    queue->old_matters_until = queue->closed || queue->waiters.putters ? DELAYQ_NEVER : AT_ONCE;
-    if (!dq_descriptor_is_open(&queue->descriptor))
-        return 0;
-    uint64_t rearms = queue->descriptor.rearms;
-    int error = dq_descriptor_update(&queue->descriptor, &queue->clock, alarm, queue->dispatchers);
-    if (queue->descriptor.rearms != rearms)
-        PROBE(rearm, queue, queue->descriptor.armed);
-    queue->new_matters_before = dq_max(queue->new_matters_before, queue->descriptor.armed);
-    if (!queue->dispatchers && !dq_descriptor_is_lazy(&queue->descriptor))
-        queue->old_matters_until = dq_max(queue->old_matters_until, head);
-    return error;
+    wake_flushers(queue, head);
+    /* Any item may be the last of a closed queue or of a flush, or leave the room for a put. */
+    bool any_matters = queue->closed || waiters->putters || waiters->flushers;
+    queue->old_matters_until = any_matters ? DELAYQ_NEVER : AT_ONCE;
+    return dq_descriptor_is_open(&queue->descriptor) ? settle_descriptor(queue, head, alarm) : 0;
 }
 
 /*
@@ -195,9 +217,10 @@ static int settle(delayq *queue)
  */
 int dq_settle_and_unlock(delayq *queue)
 {
+    CHECK_LOCKED(&queue->lock);
     int error = settle(queue);
     queue->unsettled = error < 0;
-    if (dq_lock_is(&queue->lock, SKIPPED))
+    if (dq_lock_is_skipped(&queue->lock) && !dq_is_for_timers(queue))
         queue->unlocked_generation = queue->unsettled || queue->closed ? 0 : dq_generation;
     struct sleeper *woken = queue->waiters.unsignalled;
     queue->waiters.unsignalled = NULL;
@@ -262,7 +285,7 @@ int dq_why_not_wait(const delayq *queue, const struct blocking_call *call)
 {
     if (dq_has_timed_out(call->timeout_end))
         return -ETIMEDOUT;
-    return dq_lock_is(&queue->lock, SKIPPED | IN_BATCH) ? -EDEADLK : 0;
+    return dq_can_sleep(queue) ? 0 : -EDEADLK;
 }
 
 void dq_wait_for_item(delayq *queue, struct blocking_call *call)
@@ -287,36 +310,72 @@ bool dq_ask_for_room(delayq *queue, const struct blocking_call *put)
     return (!first || put->arrival < first->place.order) && has_unpromised_room(queue);
 }
 
+/* For a wait that has no alarm. Returns whether it was granted. */
+static bool wait_in(delayq *queue, struct tree_node **line, int64_t key, struct blocking_call *call)
+{
+    struct waiter waiter = {
+        .queue = queue, .line = line, .place.key = key, .sleeper.alarm = DELAYQ_NEVER};
+    sleep_in_line(&waiter, call);
+    return waiter.granted;
+}
+
+static bool wait_uncancellably_in(delayq *queue, struct tree_node **line, int64_t key,
+                                  struct blocking_call *call)
+{
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    bool granted = wait_in(queue, line, key, call);
+    pthread_setcancelstate(cancel_state, &cancel_state);
+    return granted;
+}
+
 void dq_wait_for_room(delayq *queue, struct blocking_call *call)
 {
-    struct waiter putter = {
-        .queue = queue, .line = &queue->waiters.putters, .sleeper.alarm = DELAYQ_NEVER};
-    sleep_in_line(&putter, call);
+    wait_in(queue, &queue->waiters.putters, 0, call);
+}
+
+bool dq_wait_for_flush(delayq *queue, struct blocking_call *call, int64_t deadline)
+{
+    return wait_in(queue, &queue->waiters.flushers, deadline, call);
 }
 
 bool dq_wait_for_done(delayq *queue, struct blocking_call *call, delayq_id id)
 {
-    struct waiter canceller = {.queue = queue,
-                               .line = &queue->waiters.cancellers,
-                               .place.key = (int64_t)id,
-                               .sleeper.alarm = DELAYQ_NEVER};
-    int cancel_state;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    sleep_in_line(&canceller, call);
-    pthread_setcancelstate(cancel_state, &cancel_state);
-    return canceller.granted;
+    return wait_uncancellably_in(queue, &queue->waiters.cancellers, (int64_t)id, call);
 }
 
-bool dq_wake_cancellers(delayq *queue, delayq_id id)
+void dq_wait_for_handler(delayq *queue, const struct handler *handler)
 {
-    bool given = false;
-    for (struct tree_node *node; (node = first_with_key(queue->waiters.cancellers, (int64_t)id));) {
-        struct waiter *canceller = (struct waiter *)node;
-        canceller->granted = !given;
-        given = true;
-        dismiss(canceller);
+    struct blocking_call call = {.timeout_end = DELAYQ_NEVER};
+    wait_uncancellably_in(queue, &queue->waiters.joiners, (intptr_t)handler, &call);
+}
+
+/* Waking */
+
+static bool wake_with_key(struct tree_node **line, int64_t key, bool grant_first)
+{
+    bool any = false;
+    for (struct tree_node *node; (node = dq_tree_first_with(*line, key)); any = true) {
+        struct waiter *waiter = (struct waiter *)node;
+        waiter->granted = grant_first && !any;
+        dismiss(waiter);
     }
-    return given;
+    return any;
+}
+
+bool dq_has_canceller(const delayq *queue, delayq_id id)
+{
+    return dq_tree_first_with(queue->waiters.cancellers, (int64_t)id);
+}
+
+bool dq_wake_cancellers(delayq *queue, delayq_id id, bool give)
+{
+    return wake_with_key(&queue->waiters.cancellers, (int64_t)id, give);
+}
+
+bool dq_wake_joiners(delayq *queue, const struct handler *handler)
+{
+    return wake_with_key(&queue->waiters.joiners, (intptr_t)handler, false);
 }
 
 void delayq_interrupt(delayq *queue, struct delayq_token *token)
@@ -324,7 +383,8 @@ void delayq_interrupt(delayq *queue, struct delayq_token *token)
     if (!token || dq_enter(queue, PRODUCER) < 0)
         return;
     __atomic_store_n(&token->raised, 1, __ATOMIC_RELAXED);
-    for (struct tree_node *node; (node = first_with_key(queue->waiters.by_token, (intptr_t)token));)
+    for (struct tree_node *node;
+         (node = dq_tree_first_with(queue->waiters.by_token, (intptr_t)token));)
         dismiss((struct waiter *)((char *)node - offsetof(struct waiter, by_token)));
     dq_leave(queue);
 }

@@ -3,19 +3,6 @@
 
 #include "store.h"
 
-int dq_store_state(const struct store *store, delayq_id id)
-{
-    if (dq_slot_of(id) >= store->arrays.opened || !(id & ID_NONZERO))
-        return -ENOENT;
-    uint64_t state = dq_store_slots(store)[dq_slot_of(id)].id ^ id;
-    return state <= HELD_CLEARED ? (int)state : -ENOENT;
-}
-
-bool dq_store_is_held(const struct store *store, uint32_t slot)
-{
-    return dq_slot_state(dq_store_slots(store), slot) != DELAYQ_PENDING;
-}
-
 struct delayq_item dq_store_held_item(const struct store *store, uint32_t slot)
 {
     const struct slot *slots = dq_store_slots(store);
@@ -53,7 +40,7 @@ void dq_store_hold(struct store *store, uint32_t slot, int64_t now)
     struct slot *held = &dq_store_slots(store)[slot];
     held->key = 0;
     held->next_deadline = DELAYQ_NEVER;
-    held->id ^= DELAYQ_HELD;
+    held->id ^= HELD;
     store->held++;
     dq_store_mark_if_winner(store, slot);
 }
@@ -69,7 +56,7 @@ void dq_store_change_hold(struct store *store, uint32_t slot, int state, int64_t
 
 static void end_hold(struct store *store, uint32_t slot)
 {
-    dq_store_change_hold(store, slot, DELAYQ_PENDING, DELAYQ_NEVER);
+    dq_store_change_hold(store, slot, PENDING, DELAYQ_NEVER);
     dq_bitmap_clear(&dq_holds(&store->arrays)->slots, slot / WORD_BITS, dq_bit(slot));
     store->held--;
 }
@@ -80,6 +67,12 @@ void dq_store_requeue(struct store *store, uint32_t slot)
     end_hold(store, slot);
     store->other_entries++;
     dq_store_move(store, slot, deadline);
+}
+
+void dq_store_stop_held(struct store *store, uint32_t slot)
+{
+    end_hold(store, slot);
+    dq_store_stop(store, slot);
 }
 
 void dq_store_drop_held(struct store *store, uint32_t slot)

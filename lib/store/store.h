@@ -5,8 +5,17 @@
 #include "reclaim.h"
 
 #define CAPACITY_LIMIT (UINT32_C(1) << 28)
-/* A state besides those of enum delayq_state: the item was held when delayq_clear came. */
-#define HELD_CLEARED (DELAYQ_HELD_CANCELLED + 1)
+
+/* A slot's state. The first four are those of enum delayq_state. */
+enum slot_state {
+    PENDING = DELAYQ_PENDING,
+    HELD = DELAYQ_HELD,
+    HELD_AGAIN = DELAYQ_HELD_AGAIN,
+    HELD_CANCELLED = DELAYQ_HELD_CANCELLED,
+    HELD_HASTENED, /* As HELD_AGAIN, but a retry may bring its next deadline forward. */
+    HELD_CLEARED,  /* As HELD_CANCELLED, but by delayq_clear. */
+    STOPPED,       /* A timer that only keeps its slot. */
+};
 
 /* The earliest pending item, or {DELAYQ_NEVER, NO_SLOT}. */
 struct head {
@@ -15,7 +24,7 @@ struct head {
 };
 
 struct store {
-    uint32_t count; /* Pending and held. */
+    uint32_t count; /* Slots in use: pending, held and stopped. */
     uint32_t peak;
     uint32_t capacity;
     /* Free slots for the next adds, as bits from `spare_base` on. The bitmap has them as in use. */
@@ -31,8 +40,9 @@ struct store {
     struct reclaim reclaim;
     struct arrays arrays;
     uint32_t held;
+    uint32_t stopped;
     uint32_t returning;     /* Held, with a next deadline before DELAYQ_NEVER. */
-    uint64_t other_entries; /* The items requeued, minus the seed. */
+    uint64_t other_entries; /* What `id_count` lacks of store_stats.entered. */
 };
 
 struct store_stats {
@@ -55,7 +65,7 @@ struct store_stats dq_store_stats(const struct store *store);
 /* Pending items only. */
 static inline uint32_t dq_store_count(const struct store *store)
 {
-    return store->count - store->held;
+    return store->count - store->held - store->stopped;
 }
 
 static inline uint32_t dq_store_room(const struct store *store)
@@ -103,7 +113,7 @@ static inline bool dq_store_was_set_before(const struct store *store, uint32_t s
     return dq_store_slots(store)[slot].sequence < sequence;
 }
 
-/* The first slot from `slot` on whose item is pending or held, or NO_SLOT. */
+/* The first slot from `slot` on that is in use, or NO_SLOT. */
 uint32_t dq_store_next(const struct store *store, uint32_t slot);
 
 struct head dq_store_ask_tree_for_head(struct store *store);
@@ -134,9 +144,30 @@ int64_t dq_store_find_second(struct store *store);
 
 /* Held items, which keep their slot and id, and are otherwise not pending */
 
-/* An enum delayq_state, HELD_CLEARED, or -ENOENT. */
-int dq_store_state(const struct store *store, delayq_id id);
-bool dq_store_is_held(const struct store *store, uint32_t slot);
+/* An enum slot_state, or -ENOENT. */
+static inline int dq_store_state(const struct store *store, delayq_id id)
+{
+    if (dq_slot_of(id) >= store->arrays.opened || !(id & ID_NONZERO))
+        return -ENOENT;
+    uint64_t state = dq_store_slots(store)[dq_slot_of(id)].id ^ id;
+    return state <= STOPPED ? (int)state : -ENOENT;
+}
+
+static inline bool dq_is_held(int state)
+{
+    return state >= HELD && state <= HELD_CLEARED;
+}
+
+static inline bool dq_store_is_pending(const struct store *store, uint32_t slot)
+{
+    return dq_slot_state(dq_store_slots(store), slot) == PENDING;
+}
+
+static inline uint32_t dq_store_held(const struct store *store)
+{
+    return store->held;
+}
+
 /* With its next deadline, or else DELAYQ_NEVER. */
 struct delayq_item dq_store_held_item(const struct store *store, uint32_t slot);
 
@@ -153,8 +184,9 @@ int64_t dq_store_earliest_delivery(const struct store *store);
 
 void dq_store_hold(struct store *store, uint32_t slot, int64_t now);
 void dq_store_change_hold(struct store *store, uint32_t slot, int state, int64_t next_deadline);
-/* These two end a hold: the item becomes pending at its next deadline, or leaves. */
+/* These end a hold: the item becomes pending at its next deadline, is stopped, or leaves. */
 void dq_store_requeue(struct store *store, uint32_t slot);
+void dq_store_stop_held(struct store *store, uint32_t slot);
 void dq_store_drop_held(struct store *store, uint32_t slot);
 
 /* The steps of a change, for the store's own use */
@@ -235,6 +267,45 @@ ALWAYS_INLINE void dq_store_remove(struct store *store, uint32_t slot)
     store->spare_base = slot - slot % WORD_BITS;
     store->spares |= dq_bit(slot);
     dq_store_mark_if_winner(store, slot);
+}
+
+/* Moves an item later. It keeps its sequence, so it does not count as newly set. */
+static inline void dq_store_postpone(struct store *store, uint32_t slot, int64_t deadline)
+{
+    dq_store_slots(store)[slot].key = dq_key(deadline);
+    dq_store_mark(store, slot);
+}
+
+/* Stopped timers, which keep their slot and id, and are neither pending nor held */
+
+static inline void dq_store_stop(struct store *store, uint32_t slot)
+{
+    dq_store_slots(store)[slot].key = 0;
+    dq_store_slots(store)[slot].id ^= STOPPED;
+    store->stopped++;
+    dq_store_mark_if_winner(store, slot);
+}
+
+static inline void dq_store_start(struct store *store, uint32_t slot, int64_t deadline)
+{
+    dq_store_slots(store)[slot].id ^= STOPPED;
+    store->stopped--;
+    store->other_entries++;
+    if (dq_store_set_deadline(store, slot, deadline))
+        dq_store_mark(store, slot);
+}
+
+static inline void dq_store_add_stopped(struct store *store, void *data, delayq_id id)
+{
+    dq_store_add(store, DELAYQ_NEVER, data, id);
+    dq_store_stop(store, dq_slot_of(id));
+    store->other_entries--;
+}
+
+static inline void dq_store_drop_stopped(struct store *store, uint32_t slot)
+{
+    store->stopped--;
+    dq_store_remove(store, slot);
 }
 
 #endif

@@ -87,6 +87,8 @@ static void check_timer(int64_t wake)
         return;
     bool exact = kernel.most_rearms_unfired < 32 && ledger.dispatches == 0 && ledger.highest == 0 &&
                  !(ledger.options.flags & DELAYQ_LAZY_REARM);
+    /* `slack` may no longer apply to an item that is due. */
+    exact &= ledger.options.slack == 0 || first_entry(NULL)->deadline > queue_now();
     if (wake <= kernel.monotonic)
         REQUIRE(kernel.readable, "an item is due, and the descriptor is not readable");
     else if (!exact)

@@ -153,7 +153,7 @@ static void step_the_inner_loop(const struct delayq_item *item, void *inner)
     (void)item;
     offer_at(0, 2);
     assert_equal(step_for(*(delayq_loop **)inner, PATIENCE), 1);
-    assert_equal(delayq_dispatch(queue, 1, count_item, NULL), -EDEADLK);
+    assert_equal(delayq_dispatch(queue, 1, count_item, NULL), 0);
 }
 
 TEST_BACKENDS(a_callback_can_turn_another_loop_on_the_same_queue)

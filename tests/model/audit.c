@@ -6,7 +6,7 @@
 static bool is_pending(const struct store *store, uint32_t slot)
 {
     return slot < store->arrays.opened && dq_store_slots(store)[slot].id != 0 &&
-           !dq_store_is_held(store, slot);
+           dq_store_is_pending(store, slot);
 }
 
 static bool are_same(struct node a, struct node b)
@@ -107,7 +107,7 @@ static const char *audit_holds(const struct store *store)
         return store->held > 0 ? "items are held with no record" : NULL;
     for (uint32_t slot = 0; slot < store->arrays.opened; slot++)
         if (has_bit(dq_bitmap_word(&holds->slots, slot / WORD_BITS), slot) !=
-            (dq_store_slots(store)[slot].id != 0 && dq_store_is_held(store, slot)))
+            (dq_store_slots(store)[slot].id != 0 && !dq_store_is_pending(store, slot)))
             return "the bitmap of holds disagrees with the slots";
     return audit_bitmap(&holds->slots, store->arrays.opened);
 }

@@ -30,16 +30,18 @@ static int take_or_poll(int max, bool polls)
 {
     struct delayq_item items[MOST_AT_ONCE] = {{0}};
     int expected = is_finished() ? -ESHUTDOWN : 0;
+    kernel.edge &= run.dispatching > 0;
     int result = polls ? delayq_poll(run.queue, items, (size_t)max)
                        : delayq_take_many(run.queue, items, (size_t)max, 0, NULL);
     for (; expected < max && list_deadline(0) <= now(); expected++)
         deliver(&items[expected]);
     EXPECT(result == (expected == 0 && !polls ? -ETIMEDOUT : expected));
-    if (result < max && !run.dispatching) {
+    if (!run.dispatching) {
         if (run.depth == 0 && expected == 0)
             kernel.most_rearms_unfired = kernel.rearms_unfired;
         run.readiness_is_stale = false;
-        EXPECT(!kernel.readable || is_finished() || run.depth > 0);
+        EXPECT(!kernel.readable || run.depth > 0 ||
+               (kernel.edge && (is_finished() || list_deadline(0) <= now())));
     }
     return expected;
 }
@@ -89,15 +91,15 @@ static void on_due(const struct delayq_item *item, void *arg)
 static int dispatch_up_to(int max, bool meddles)
 {
     struct round round = {now(), list.next_order, meddles, 0};
-    if (run.depth > 0 || run.dispatching) {
+    if (run.depth > 0) {
         EXPECT(delayq_dispatch(run.queue, (size_t)max, on_due, &round) == -EDEADLK);
         return 0;
     }
     bool finished = is_finished();
     kernel.edge = false;
-    run.dispatching = true;
+    run.dispatching++;
     int result = delayq_dispatch(run.queue, (size_t)max, on_due, &round);
-    run.dispatching = false;
+    run.dispatching--;
     EXPECT(result == (finished ? -ESHUTDOWN : round.passed));
     EXPECT(round.passed == max || (round.passed < max && !may_pass_head(&round)));
     run.readiness_is_stale = false;

@@ -1,6 +1,8 @@
 /* What the queue should hold: its pending items in a sorted list, and its held ones in another. */
 #include "list.h"
 
+#include "run.h"
+
 #include <string.h>
 
 struct list list;
@@ -51,6 +53,7 @@ static void insert(struct record *record)
         list.pending = pending;
     }
     record->order = list.next_order++;
+    record->was_due = record->item.deadline <= now();
     int rank = rank_of(record);
     move_entries(list.pending + rank + 1, list.pending + rank, list.count++ - rank);
     list.pending[rank] = record;

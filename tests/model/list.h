@@ -14,6 +14,7 @@ struct record {
     struct delayq_item item; /* A held item has its next deadline here, or DELAYQ_NEVER. */
     int state;               /* enum delayq_state, or GONE. */
     uint64_t order;          /* When its deadline was set. */
+    bool was_due;            /* When its deadline was set, so `slack` must not delay it. */
     bool only_cleared;       /* It was cancelled by delayq_clear, and by no delayq_cancel. */
     int64_t delivered_at;
     int held_index;

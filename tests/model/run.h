@@ -13,10 +13,11 @@ extern struct run {
     delayq *queue;
     struct delayq_options options;
     int64_t manual_now;
+    int64_t latest_time; /* The wall clock may have been set back since. */
     bool closed;
     int depth; /* Of delayq_lock, and of walks. */
     bool walking;
-    bool dispatching;
+    int dispatching;         /* How deep. */
     bool readiness_is_stale; /* By a read, or a step back, that no consumer has answered. */
     int walks;
     int budget; /* How many more items the workloads may handle. */

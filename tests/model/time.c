@@ -36,6 +36,7 @@ void pass_time(void)
     if (delay >= 0 && (is_manual() || delay <= DELAYQ_SEC(1))) {
         let_pass(delay < 256 && !is_manual() ? delay % 32 : delay);
     } else if (delay < 0 && delay >= -20 && run.options.clock == DELAYQ_CLOCK_REALTIME) {
+        run.latest_time = now() > run.latest_time ? now() : run.latest_time;
         virtual_step(delay * 10);
         run.readiness_is_stale = true;
     } else {
@@ -53,14 +54,19 @@ void read_descriptor(void)
 
 void check_timer(void)
 {
+    run.latest_time = now() > run.latest_time ? now() : run.latest_time;
     if (!kernel.timer_exists || run.depth > 0 || run.dispatching || run.readiness_is_stale)
         return;
     int64_t wake = is_finished() ? 0 : on_grid(list_deadline(0), run.options.slack);
     if (sizeof(time_t) < sizeof(int64_t) && wake > DELAYQ_SEC(INT32_MAX) && wake != DELAYQ_NEVER &&
         !is_manual())
         wake = DELAYQ_SEC(INT32_MAX);
-    if (wake <= now())
+    bool may_skip_slack = list_deadline(0) < wake && list_deadline(0) <= run.latest_time;
+    if (wake <= now() ||
+        (list_deadline(0) <= now() && list.pending[0]->was_due && now() == run.latest_time))
         EXPECT(kernel.readable);
+    else if (may_skip_slack) /* If a watcher has been awake since it fell due. */
+        EXPECT(is_manual() || kernel.readable || kernel.expiry <= wake);
     else if (has_flag(DELAYQ_LAZY_REARM) || kernel.most_rearms_unfired >= 32)
         EXPECT(is_manual() || kernel.readable || kernel.expiry <= wake);
     else

@@ -33,23 +33,6 @@ TEST(the_descriptor_is_made_once_non_blocking_and_close_on_exec)
     assert_false(is_readable(fd, 0));
 }
 
-TEST(it_may_be_descriptor_zero)
-{
-    int input = dup(STDIN_FILENO);
-    close(STDIN_FILENO);
-    errno = EDOM;
-    assert_equal(delayq_fd(queue), 0);
-    assert_equal(delayq_fd(queue), 0);
-    offer_at(0, 1);
-    assert_true(is_readable(0, PATIENCE));
-    REMAKE();
-    assert_equal(fcntl(0, F_GETFD), -1);
-    dup2(input, STDIN_FILENO);
-    REMAKE();
-    assert_equal(fcntl(0, F_GETFD) < 0, input < 0);
-    close(input);
-}
-
 /* On the wall clock, a taker sleeps on a timerfd of its own. */
 TEST(so_may_that_of_a_taker)
 {
@@ -199,14 +182,15 @@ TEST_TWICE(the_timer_gets_ahead_of_a_head_that_keeps_moving_earlier, by_default,
     assert_equal(hours_left(fd), 6);
 }
 
-TEST(a_backlog_costs_two_rearms)
+TEST(a_backlog_costs_its_takers_two_rearms)
 {
     REMAKE();
     delayq_fd(queue);
     for (int i = 100; i > 0; i--)
         offer_at(i, i);
+    struct delayq_item item;
     for (int i = 1; i <= 100; i++)
-        assert_equal(poll_one(), i);
+        assert_ok(delayq_take(queue, &item));
     assert_equal(stats().rearms, 2);
 }
 

@@ -256,13 +256,28 @@ TEST(a_callback_that_returns_inside_the_lock_is_the_last)
     assert_equal(dispatch(9, NULL), 0);
 }
 
-TEST_TWICE(it_is_refused_in_its_own_callback, thread_safe, single_thread)
+/* As a modal dialog does: it serves the descriptor until the last item has come. */
+static void run_a_nested_loop(const struct delayq_item *item)
 {
-    REMAKE_MANUAL(.flags = variant == 2 ? DELAYQ_SINGLE_THREAD : 0);
+    if (number_of(item) != 1)
+        return;
+    for (int64_t give_up = monotonic() + PATIENCE; passed != 1234;) {
+        assert_true(is_readable(delayq_fd(queue), PATIENCE) && monotonic() < give_up);
+        assert_in_range(delayq_dispatch(queue, 1, on_due, &passed), 0, 1);
+    }
+}
+
+TEST_TWICE(a_callback_may_run_a_nested_loop, thread_safe, single_thread)
+{
+    REMAKE(.flags = variant == 2 ? DELAYQ_SINGLE_THREAD : 0);
+    int fd = delayq_fd(queue);
     offer_at(0, 1);
     offer_at(0, 2);
-    assert_equal(delayq_dispatch(queue, 9, dispatch_again, NULL), 2);
-    assert_equal(dispatch(9, NULL), 0);
+    offer_at(delayq_now(queue) + DELAYQ_MS(5), 3);
+    offer_at(delayq_now(queue) + DELAYQ_MS(10), 4);
+    assert_equal(dispatch(9, run_a_nested_loop), 1);
+    assert_equal(passed, 1234);
+    assert_false(is_readable(fd, 0));
 }
 
 static void dispatch_from_a_watch(int fd, uint32_t events, void *result)
@@ -294,7 +309,7 @@ static void *dispatch_one(void *unused)
 static void dispatch_on_another_thread(const struct delayq_item *item, void *arg)
 {
     assert_ptr_equal(join_thread(start_thread(dispatch_one, NULL)), data_of(1));
-    dispatch_again(item, arg);
+    (void)item, (void)arg;
 }
 
 TEST(two_threads_may_dispatch_at_once)

@@ -58,6 +58,10 @@ static void find_every_call_refused(void)
     IN_CHILD(delayq_dispatch(queue, 1, ignore_item, NULL) == -ECHILD);
     IN_CHILD(delayq_fd(queue) == -ECHILD);
     IN_CHILD(delayq_done(queue, id) == -ECHILD);
+    IN_CHILD(delayq_finish(queue, id) == -ECHILD);
+    IN_CHILD(delayq_retry(queue, id, 0) == -ECHILD);
+    IN_CHILD(delayq_flush(queue, DELAYQ_NEVER, 0, NULL) == -ECHILD);
+    IN_CHILD(delayq_timeout_ms(queue) == 0);
     IN_CHILD(delayq_cancel(queue, id, NULL, 0, NULL) == -ECHILD);
     IN_CHILD(delayq_peek(queue, &item) == -ECHILD);
     IN_CHILD(delayq_get(queue, id, &item) == -ECHILD);
@@ -77,8 +81,8 @@ static void tidy_up(void)
     delayq_close(queue);
     delayq_trim(queue);
     released = 0;
-    IN_CHILD(delayq_clear(queue, release, NULL) == 2 && released == 1 + 2);
-    IN_CHILD(delayq_clear(queue, release, NULL) == 0);
+    IN_CHILD(delayq_clear(queue, release, NULL) == 0 && released == 0);
+    IN_CHILD(delayq_clear(queue, NULL, NULL) == 0);
     delayq_destroy(queue);
 }
 
@@ -282,7 +286,6 @@ static void clear_by_destroying(void)
 
 TEST(the_callback_of_a_childs_clear_may_destroy_the_queue)
 {
-    assert_true(delayq_fd(queue) >= 0);
     offer_at(0, 1);
     offer_at(0, 2);
     run_in_child(clear_by_destroying);

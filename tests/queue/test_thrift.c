@@ -28,7 +28,8 @@ TEST(a_timer_that_has_just_fired_is_left_alone_while_the_head_is_due)
     offer_at(now + 10, 2);
     virtual_move(10);
     assert_ok(delayq_offer(queue, -5, data_of(1), NULL));
-    assert_equal(poll_one(), 1);
+    struct delayq_item item;
+    assert_ok(delayq_take(queue, &item));
     assert_true(kernel.readable);
     assert_equal(stats().rearms, 1);
 }

@@ -1,0 +1,89 @@
+/* Keeps who waits for whose callback. A queue's lock may be held around this file's, never inside.
+ */
+#include "../platform.h"
+
+#include "circles.h"
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct tree_node *callbacks;
+/* They form no circle. One whose callback is no longer listed counts for nothing. */
+static struct tree_node *waits;
+static int64_t nodes_made;
+
+static void add(struct tree_node **root, struct tree_node *node, int64_t key)
+{
+    *node = (struct tree_node){.key = key, .order = ++nodes_made};
+    dq_tree_add(root, node);
+}
+
+static struct tree_node *find(struct tree_node *root, int64_t key, int64_t order)
+{
+    struct tree_node *node = dq_tree_from(root, key, order);
+    return node && node->order == order ? node : NULL;
+}
+
+void dq_list_callback(struct callback *callback, delayq_id id)
+{
+    if (callback->place.order != 0)
+        return;
+    pthread_mutex_lock(&mutex);
+    add(&callbacks, &callback->place, (int64_t)id);
+    pthread_mutex_unlock(&mutex);
+}
+
+void dq_unlist_callback(struct callback *callback)
+{
+    pthread_mutex_lock(&mutex);
+    if (find(callbacks, callback->place.key, callback->place.order)) /* Else it has forked. */
+        dq_tree_remove(&callbacks, &callback->place);
+    pthread_mutex_unlock(&mutex);
+    callback->place.order = 0;
+}
+
+bool dq_reference_by_callback(delayq *queue, delayq_id id)
+{
+    pthread_mutex_lock(&mutex);
+    struct tree_node *node = dq_tree_first_with(callbacks, (int64_t)id);
+    while (node && node->key == (int64_t)id && ((struct callback *)node)->queue != queue)
+        node = dq_tree_from(callbacks, node->key, node->order + 1);
+    bool found = node && node->key == (int64_t)id;
+    if (found)
+        dq_add_reference(queue);
+    pthread_mutex_unlock(&mutex);
+    return found;
+}
+
+static const struct callback *awaited_by(uintptr_t thread)
+{
+    const struct callback_wait *wait =
+        (struct callback_wait *)dq_tree_first_with(waits, (int64_t)thread);
+    return wait ? (struct callback *)find(callbacks, wait->awaited_key, wait->awaited_order) : NULL;
+}
+
+int dq_begin_callback_wait(struct callback_wait *wait, const struct callback *callback)
+{
+    pthread_mutex_lock(&mutex);
+    const struct callback *mine = callback;
+    while (mine && mine->thread != dq_this_thread())
+        mine = awaited_by(mine->thread);
+    if (!mine && wait) {
+        wait->awaited_key = callback->place.key;
+        wait->awaited_order = callback->place.order;
+        add(&waits, &wait->place, (int64_t)dq_this_thread());
+    }
+    pthread_mutex_unlock(&mutex);
+    return mine ? -EDEADLK : 0;
+}
+
+void dq_end_callback_wait(struct callback_wait *wait)
+{
+    pthread_mutex_lock(&mutex);
+    dq_tree_remove(&waits, &wait->place);
+    pthread_mutex_unlock(&mutex);
+}
+
+void dq_forget_circles(void)
+{
+    mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    callbacks = waits = NULL;
+}
