@@ -1,6 +1,7 @@
 # The slow checks. `make check` runs them all, but for long fuzzing. .ci/run names each one too.
 
-CHECKS := check-deep check-asan check-tsan check-fuzz check-coverage check-mutants
+CHECKS := check-deep check-asan check-tsan check-sanitized check-fuzz check-coverage \
+	check-mutants
 FUZZ_SECONDS ?= 600
 # Options for tests/mutants/run.py.
 MUTANTS ?= --one-in 40
@@ -28,7 +29,7 @@ check-coverage:
 	@mkdir -p $(BUILD)/coverage && find $(BUILD)/coverage -name '*.gcda' -delete
 	+$(call in_build,coverage) CFLAGS=-O1 LDFLAGS=--coverage LEAVE_OUT=test_interleavings \
 		LIB_CFLAGS='-O0 --coverage -fprofile-update=atomic' test
-	gcovr --root . --filter lib/ --exclude lib/queue/checks.c --exclude-lines-by-pattern '\s*CHECK\(.*' \
+	gcovr --root . --filter lib/ --exclude lib/queue/checks.c --exclude-lines-by-pattern '\s*CHECK\w*\(.*' \
 		--exclude-throw-branches --branches --fail-under-branch 95 $(BUILD)/coverage/obj/lib
 
 check-mutants:

@@ -29,17 +29,22 @@ BINARY_SWAPS = {
     "+": "-", "-": "+", "*": "/", "/": "*", "%": "/", "&": "|", "|": "&", "<<": ">>", ">>": "<<",
 }
 SYSTEM_FLAG = re.compile(r"(TFD|EFD|EPOLL|F|FD|O|MAP|MREMAP|IORING|IOSQE)_\w+|E?POLL[A-Z]+")
-ENTER = re.compile(r"\bdq_enter\((\w+), \w+\)")
-LEAVE = re.compile(r"\bdq_leave\(\w+\)")
-# All of dq_enter but the lock, so that no test of a bad argument or of fork kills the mutant.
-ENTER_UNLOCKED = r"(!\1 ? -EINVAL : dq_is_usable(\1) ? 0 : dq_adopt(\1))"
+ENTER = re.compile(r"\bdq_enter(\w*)\((\w+), \w+\)")
+LEAVE = re.compile(r"\bdq_leave\w*\(\w+\)")
 NUMBER = re.compile(r"(0x[\da-f]+|\d+)[ul]*", re.IGNORECASE)
 # What follows the first word of a statement that is a call or an assignment, not a declaration.
 AFTER_SUBJECT = re.compile(r"[(.\[;]|->|\+\+|--|(<<|>>|[-+*/%&|^])?=")
 BEFORE_STATEMENT = {";", "{", "}", ")", ":", "else", "do"}
-OBSERVERS = {"PROBE", "CHECK"}
+OBSERVER = re.compile(r"PROBE|CHECK(_[A-Z]+)?")
 KEYWORDS = {"if", "else", "for", "while", "do", "switch", "case", "default", "return",
             "static_assert"}
+
+
+def enter_unlocked(call: "re.Match[str]") -> str:
+    """All of it but the lock, so that no test of a bad argument or of fork kills the mutant."""
+    kind, queue = call.groups()
+    refused = f"!{queue} || dq_is_for_timers({queue})" if kind == "_for_items" else f"!{queue}"
+    return f"({refused} ? -EINVAL : dq_is_usable({queue}) ? 0 : dq_adopt({queue}))"
 
 
 class Mutant(NamedTuple):
@@ -174,7 +179,7 @@ class Source:
 
     def without_lock(self, owner: str, body: range) -> Iterator[Mutant]:
         start, end = self.tokens[body.start].start(), self.tokens[body.stop - 1].end()
-        new, enters = ENTER.subn(ENTER_UNLOCKED, self.text[start:end])
+        new, enters = ENTER.subn(enter_unlocked, self.text[start:end])
         new, leaves = LEAVE.subn("0", new)
         if enters and leaves:
             yield Mutant(f"{self.path.name} {owner}: «its locking→»", self.path,
@@ -184,9 +189,9 @@ class Source:
         """The tokens of each probe and assertion, and of an `if` that controls one."""
         for at, (owner, _) in self.owners.items():
             call = self.partner(at + 1) + 1 if self.words[at:at + 2] == ["if", "("] else at
-            if owner in OBSERVERS:
+            if OBSERVER.fullmatch(owner):
                 yield at
-            elif self.words[call] in OBSERVERS:
+            elif OBSERVER.fullmatch(self.words[call]) and self.words[call + 1] == "(":
                 yield from range(at, self.partner(call + 1))
 
     def mutants(self) -> Iterator[Mutant]:
