@@ -83,13 +83,6 @@ ALWAYS_INLINE struct node scan(const struct slot *slots, uint32_t group)
     return (struct node){key, key ? break_tie(slots, first, key) : first_of_never(slots, first), 0};
 }
 
-ALWAYS_INLINE void prefetch_group(const struct slot *slots, uint32_t group)
-{
-#pragma GCC unroll 16
-    for (size_t i = 0; i < GROUP_SIZE; i += CACHE_LINE / sizeof(*slots))
-        __builtin_prefetch(&slots[(size_t)group * GROUP_SIZE + i]);
-}
-
 /*
  * Taking the head gives one of the 32 nodes five levels down a new winner, which will be the head
  * about 32 items later. That is time enough to fetch its group and its way up the tree, and then,
@@ -105,7 +98,7 @@ ALWAYS_INLINE void prefetch_upcoming(struct heap *heap, const struct slot *slots
     __builtin_prefetch(slots[heap->last_upcoming].data);
     heap->last_upcoming = place - 1;
     uint32_t upcoming = (place - 1) / GROUP_SIZE;
-    prefetch_group(slots, upcoming);
+    dq_heap_prefetch_group(slots, upcoming);
     for (uint32_t level = 0; level + CACHED_LEVELS < heap->height; level++)
         __builtin_prefetch(&nodes_of(heap, level)[upcoming >> level]);
 }
@@ -150,19 +143,6 @@ void dq_heap_repair(struct heap *heap, const struct slot *slots)
     heap->dirty_count = 0;
     heap->streak_group = NO_GROUP;
     heap->last_upcoming = 0; /* Its page may be about to go. */
-}
-
-void dq_heap_mark(struct heap *heap, const struct slot *slots, uint32_t slot)
-{
-    uint32_t group = slot / GROUP_SIZE;
-    struct node *leaf = &heap->leaves[group];
-    if (leaf->key == DIRTY_KEY && leaf->place == 0)
-        return;
-    prefetch_group(slots, group);
-    *leaf = (struct node){DIRTY_KEY, 0, heap->first_dirty};
-    heap->first_dirty = group;
-    if (++heap->dirty_count == DIRTY_LIMIT)
-        dq_heap_repair(heap, slots);
 }
 
 /* No other group may be dirty. */

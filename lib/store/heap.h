@@ -53,10 +53,15 @@ static inline struct block *dq_heap_level(const struct heap *heap, uint32_t leve
     return (struct block *)heap->levels.base + level;
 }
 
+static inline struct node *dq_heap_leaf(const struct heap *heap, size_t slot)
+{
+    return &heap->leaves[slot / GROUP_SIZE];
+}
+
 /* Whether the slot's group is clean and stands in the tree by this slot. */
 static inline bool dq_heap_is_winner(const struct heap *heap, uint32_t slot)
 {
-    return heap->leaves[slot / GROUP_SIZE].place == slot + 1;
+    return dq_heap_leaf(heap, slot)->place == slot + 1;
 }
 
 /*
@@ -66,11 +71,32 @@ static inline bool dq_heap_is_winner(const struct heap *heap, uint32_t slot)
  */
 static inline bool dq_heap_may_win(const struct heap *heap, uint32_t slot, uint64_t key)
 {
-    return key - 1 >= heap->leaves[slot / GROUP_SIZE].key;
+    return key - 1 >= dq_heap_leaf(heap, slot)->key;
 }
 
-/* Call it after writing a slot that was the winner, or may win now. */
-void dq_heap_mark(struct heap *heap, const struct slot *slots, uint32_t slot);
+ALWAYS_INLINE void dq_heap_prefetch_group(const struct slot *slots, size_t group)
+{
+    const struct slot *members = &slots[group * GROUP_SIZE];
+#pragma GCC unroll 16
+    for (size_t i = 0; i < GROUP_SIZE; i += CACHE_LINE / sizeof(*slots))
+        __builtin_prefetch(&members[i]);
+}
+
+/*
+ * Call it after writing a slot that was the winner, or may win now. Returns whether so many groups
+ * are dirty that they must be repaired before the next is marked.
+ */
+static inline bool dq_heap_mark(struct heap *heap, const struct slot *slots, size_t slot)
+{
+    struct node *leaf = dq_heap_leaf(heap, slot);
+    if (leaf->key == DIRTY_KEY && leaf->place == 0)
+        return false;
+    dq_heap_prefetch_group(slots, slot / GROUP_SIZE);
+    *leaf = (struct node){DIRTY_KEY, 0, heap->first_dirty};
+    heap->first_dirty = (uint32_t)(slot / GROUP_SIZE);
+    return ++heap->dirty_count == DIRTY_LIMIT;
+}
+
 void dq_heap_repair(struct heap *heap, const struct slot *slots);
 
 struct node dq_heap_find_first(struct heap *heap, const struct slot *slots);

@@ -7,7 +7,7 @@
 
 /* Fresh pages cost little beside a pause that is longer than this. */
 #define SECONDS_BETWEEN_WAVES 2
-#define SEARCHES_BETWEEN_REVIEWS 64
+#define CALLS_BETWEEN_REVIEWS 256
 #define SLOTS_IN_A_REVIEW (16 * CHUNK)
 
 static uint32_t this_second(void)
@@ -40,7 +40,11 @@ void dq_reclaim_after_free(struct reclaim *reclaim, struct arrays *arrays, uint3
 {
     uint32_t chunk = slot / CHUNK * CHUNK;
     /* A wave that needs under half of what is kept does not count. */
-    if (chunk < reclaim->kept / 2 || !is_free(arrays, chunk))
+    if (chunk < reclaim->kept / 2) {
+        dq_reclaim_review(reclaim, arrays);
+        return;
+    }
+    if (!is_free(arrays, chunk))
         return;
     uint32_t now = this_second();
     if (now > reclaim->wave_end)
@@ -70,12 +74,12 @@ void dq_reclaim_before_use(struct reclaim *reclaim, const struct arrays *arrays,
 void dq_reclaim_review(struct reclaim *reclaim, struct arrays *arrays)
 {
     uint32_t least = reclaim->reserved > ALWAYS_KEPT ? reclaim->reserved : ALWAYS_KEPT;
-    reclaim->searches_to_review = SEARCHES_BETWEEN_REVIEWS;
+    reclaim->calls_to_review = CALLS_BETWEEN_REVIEWS;
     if (reclaim->kept <= least || this_second() <= reclaim->wave_end)
         return;
     uint32_t kept = reclaim->kept - SLOTS_IN_A_REVIEW;
     keep_less(reclaim, arrays, kept > least ? kept : least);
-    reclaim->searches_to_review = 0;
+    reclaim->calls_to_review = 0;
 }
 
 void dq_reclaim_reserve(struct reclaim *reclaim, const struct arrays *arrays, uint32_t slots)

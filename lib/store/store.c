@@ -36,6 +36,20 @@ void dq_store_trim(struct store *store)
     dq_reclaim_all(&store->reclaim, &store->arrays);
 }
 
+static void review_if_due(struct store *store)
+{
+    if (RARELY(store->reclaim.calls_to_review < 0))
+        dq_reclaim_review(&store->reclaim, &store->arrays);
+}
+
+void dq_store_mark(struct store *store, size_t slot)
+{
+    if (dq_heap_mark(&store->arrays.heap, dq_store_slots(store), slot))
+        dq_heap_repair(&store->arrays.heap, dq_store_slots(store));
+    else /* One long job is enough for a call. */
+        review_if_due(store);
+}
+
 /* Higher than any slot that lowest-first would give, with room to spare. */
 static void set_high_slot(struct store *store)
 {
@@ -102,8 +116,7 @@ uint32_t dq_store_next(const struct store *store, uint32_t slot)
 
 struct head dq_store_ask_tree_for_head(struct store *store)
 {
-    if (RARELY(store->reclaim.searches_to_review-- == 0))
-        dq_reclaim_review(&store->reclaim, &store->arrays);
+    review_if_due(store);
     struct node first = dq_heap_find_first(&store->arrays.heap, dq_store_slots(store));
     uint32_t slot = (first.place - 1) & NO_SLOT;
     store->head_key = first.key;

@@ -116,12 +116,13 @@ static inline bool dq_store_was_set_before(const struct store *store, uint32_t s
 /* The first slot from `slot` on that is in use, or NO_SLOT. */
 uint32_t dq_store_next(const struct store *store, uint32_t slot);
 
+/* It also makes any review of memory that is due. */
 struct head dq_store_ask_tree_for_head(struct store *store);
 
 ALWAYS_INLINE struct head dq_store_find_head(struct store *store)
 {
     uint32_t slot = store->head_slot;
-    if (slot >= store->arrays.opened ||
+    if (dq_reclaim_count_call(&store->reclaim) || slot >= store->arrays.opened ||
         dq_store_slots(store)[slot].sequence != store->head_sequence ||
         dq_store_slots(store)[slot].key != store->head_key)
         return dq_store_ask_tree_for_head(store);
@@ -192,8 +193,10 @@ void dq_store_drop_held(struct store *store, uint32_t slot);
 /* The steps of a change, for the store's own use */
 
 void dq_store_free_distant_slot(struct store *store, uint32_t slot);
+/* Marks the slot's group, which is always safe, and makes any review of memory that is due. */
+void dq_store_mark(struct store *store, size_t slot);
 
-/* Returns whether its group must be marked. */
+/* Returns whether it must be marked. */
 static inline bool dq_store_set_deadline(struct store *store, uint32_t slot, int64_t deadline)
 {
     uint64_t key = dq_key(deadline);
@@ -201,12 +204,8 @@ static inline bool dq_store_set_deadline(struct store *store, uint32_t slot, int
     dq_store_slots(store)[slot].sequence = store->sequence++;
     if (RARELY(key > store->head_key))
         store->head_slot = NO_SLOT;
-    return dq_heap_may_win(&store->arrays.heap, slot, key);
-}
-
-static inline void dq_store_mark(struct store *store, uint32_t slot)
-{
-    dq_heap_mark(&store->arrays.heap, dq_store_slots(store), slot);
+    return dq_reclaim_count_call(&store->reclaim) ||
+           dq_heap_may_win(&store->arrays.heap, slot, key);
 }
 
 static inline void dq_store_mark_if_winner(struct store *store, uint32_t slot)
@@ -257,6 +256,7 @@ ALWAYS_INLINE void dq_store_remove(struct store *store, uint32_t slot)
 {
     dq_store_slots(store)[slot].key = 0;
     dq_store_slots(store)[slot].id = 0;
+    dq_store_slots(store)[slot].data = NULL; /* Or it would hide a leak from a leak checker. */
     store->count--;
     /* The next add gets this slot while it is in the cache, unless that would pin a high page. */
     if (RARELY(slot > store->high_slot) ||

@@ -224,6 +224,72 @@ TEST(waves_keep_their_memory_until_they_stop)
     assert_keeps(1, LITTLE);
 }
 
+static void offer_and_remove(void)
+{
+    assert_ok(delayq_remove(queue, offer_at(2, 1), NULL));
+}
+
+static void reschedule(void)
+{
+    assert_ok(delayq_reschedule_at(queue, ids[0], 2));
+}
+
+static void offer(void)
+{
+    offer_at(2, 1);
+}
+
+static void poll_in_vain(void)
+{
+    assert_equal(poll_one(), 0);
+}
+
+static void peek(void)
+{
+    assert_ok(delayq_peek(queue, &(struct delayq_item){0}));
+}
+
+static void remove_all(int count)
+{
+    for (int i = 0; i < count; i++)
+        assert_ok(delayq_remove(queue, ids[i], NULL));
+}
+
+TEST_VARIANT(what_waves_kept_goes_back_in_calls_that, offer_and_remove, 0)
+TEST_VARIANT(what_waves_kept_goes_back_in_calls_that, reschedule, 1)
+TEST_VARIANT(what_waves_kept_goes_back_in_calls_that, offer, 2)
+TEST_VARIANT(what_waves_kept_goes_back_in_calls_that, poll_in_vain, 3)
+TEST_VARIANT(what_waves_kept_goes_back_in_calls_that, peek, 4)
+static void what_waves_kept_goes_back_in_calls_that(void)
+{
+    static void (*const calls[])(void) = {offer_and_remove, reschedule, offer, poll_in_vain, peek};
+    start(DELAYQ_SINGLE_THREAD);
+    delayq_id lasting = offer_at(1, 1);
+    for (int i = 0; i < 2; i++) {
+        fill(BURST);
+        remove_all(BURST);
+    }
+    assert_true(stats().bytes > BURST_BYTES - MIB);
+    ids[0] = lasting;
+    host.second += 60;
+    for (int i = 0; i < 1000; i++) {
+        host.given_back = 0;
+        calls[variant]();
+        assert_in_range(host.given_back, 0, MIB);
+    }
+    assert_keeps(1, LITTLE);
+}
+
+TEST(a_last_wave_that_is_removed_much_later_goes_back)
+{
+    start(0);
+    wave(BURST);
+    fill(BURST);
+    host.second += 60;
+    remove_all(BURST);
+    assert_keeps(1, LITTLE);
+}
+
 TEST(a_wave_may_take_long_to_rise)
 {
     start(0);
