@@ -5,6 +5,7 @@
 #include "support/expect.h"
 
 #include <delayq/loop.h>
+#include <delayq/timer.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -39,6 +40,43 @@ static void take(int count)
 {
     while (count-- > 0)
         EXPECT(delayq_take(queue, &(struct delayq_item){0}) == 0);
+}
+
+static int message;
+
+static void read_message(struct delayq_timer *timer, void *arg)
+{
+    (void)timer;
+    (void)arg;
+    EXPECT(message == 1);
+}
+
+static void create_timers(void)
+{
+    struct delayq_options options = {.clock = DELAYQ_CLOCK_MANUAL};
+    EXPECT(delayq_create_timers(&queue, &options) == 0);
+}
+
+static struct delayq_timer *new_timer(void)
+{
+    struct delayq_timer *timer = malloc(sizeof(*timer));
+    EXPECT(timer && delayq_timer_init(timer, queue, read_message, NULL) == 0);
+    EXPECT(delayq_timer_start(timer, 1, 0) == 0);
+    return timer;
+}
+
+/* The steps are relaxed, so they order no memory. */
+static atomic_int step;
+
+static void await_step(int number)
+{
+    while (atomic_load_explicit(&step, memory_order_relaxed) != number)
+        sched_yield();
+}
+
+static int next_step(atomic_int *counter)
+{
+    return atomic_fetch_add_explicit(counter, 1, memory_order_relaxed);
 }
 
 static void in_threads(void *(*run)(void *), int count)
@@ -98,8 +136,6 @@ static void threads(void)
     }
 }
 
-static int message;
-
 static void *stop_loop(void *loop)
 {
     message = 1;
@@ -126,7 +162,64 @@ static void stop(void)
     EXPECT(pthread_join(stopper, NULL) == 0);
 }
 
-/* Cases that leak the data of MANY items */
+/* The program ends with timers that only their queue leads to, started and stopped. */
+static void open_timers(void)
+{
+    create_timers();
+    for (int i = 0; i < MANY; i++) {
+        struct delayq_timer *timer = new_timer();
+        EXPECT(i % 2 || delayq_timer_stop(timer) == DELAYQ_TIMER_STARTED);
+    }
+}
+
+static void *postpone_timer(void *timer)
+{
+    message = 1;
+    EXPECT(delayq_timer_start(timer, 2, 0) == DELAYQ_TIMER_STARTED);
+    next_step(&step);
+    return NULL;
+}
+
+/* Only the start orders the message, and it cannot have taken the lock. */
+static void postponed(void)
+{
+    create_timers();
+    pthread_t thread;
+    delayq_lock(queue);
+    EXPECT(pthread_create(&thread, NULL, postpone_timer, new_timer()) == 0);
+    await_step(1);
+    delayq_unlock(queue);
+    EXPECT(delayq_advance(queue, 2) == 0 && delayq_dispatch(queue, 1, NULL, NULL) == 1);
+    EXPECT(pthread_join(thread, NULL) == 0);
+}
+
+static void *close_last(void *timer)
+{
+    await_step(1);
+    EXPECT(delayq_timer_close(timer) == 0);
+    free(timer);
+    return NULL;
+}
+
+/* What is left of the queue is freed by another thread than the one that destroyed it. */
+static void outlived(void)
+{
+    create_timers();
+    pthread_t thread;
+    EXPECT(pthread_create(&thread, NULL, close_last, new_timer()) == 0);
+    delayq_destroy(queue);
+    next_step(&step);
+    EXPECT(pthread_join(thread, NULL) == 0);
+}
+
+/* Cases that leak the data of MANY items, or as many timers */
+
+static void closed_timers(void)
+{
+    create_timers();
+    for (int i = 0; i < MANY; i++)
+        EXPECT(delayq_timer_close(new_timer()) == DELAYQ_TIMER_STARTED);
+}
 
 static void removed(void)
 {
@@ -173,17 +266,13 @@ static void lost(void)
 
 /* A case with a race */
 
-/* The turns are relaxed, so they order nothing. */
 static void *write_after_an_offer(void *arg)
 {
     static atomic_int arrived;
-    static atomic_int turn;
-    int mine = atomic_fetch_add_explicit(&arrived, 1, memory_order_relaxed);
-    while (atomic_load_explicit(&turn, memory_order_relaxed) != mine)
-        sched_yield();
+    await_step(next_step(&arrived));
     EXPECT(delayq_offer(queue, 0, NULL, NULL) == 0);
     message++;
-    atomic_store_explicit(&turn, mine + 1, memory_order_relaxed);
+    next_step(&step);
     return arg;
 }
 
@@ -203,8 +292,10 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {CASE(pending),  CASE(threads), CASE(stop),      CASE(removed), CASE(delivered),
-                 CASE(finished), CASE(cleared), CASE(destroyed), CASE(lost),    CASE(race)};
+    } cases[] = {CASE(pending),   CASE(threads),  CASE(stop),          CASE(open_timers),
+                 CASE(postponed), CASE(outlived), CASE(closed_timers), CASE(removed),
+                 CASE(delivered), CASE(finished), CASE(cleared),       CASE(destroyed),
+                 CASE(lost),      CASE(race)};
     for (size_t i = 0; argc == 2 && i < sizeof(cases) / sizeof(*cases); i++)
         if (strcmp(argv[1], cases[i].name) == 0) {
             cases[i].run();
