@@ -3,6 +3,7 @@
 #define BENCH_H
 
 #include <delayq/loop.h>
+#include <delayq/timer.h>
 #include <err.h>
 #include <pthread.h>
 #include <stdbool.h>
@@ -47,6 +48,8 @@ _Noreturn void unavailable(const char *what);
 /* These end the program if they fail. */
 void *allocate(int count, size_t size);
 delayq *new_queue(uint32_t flags);
+delayq *new_timers(void);
+void *run_timers(void *queue);
 delayq_loop *new_loop(delayq *queue, enum delayq_backend backend, delayq_item_fn *on_due);
 void add_to_epoll(int epoll, int fd, void *data);
 pthread_t start_thread(void *(*run)(void *), void *arg);

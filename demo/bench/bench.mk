@@ -1,7 +1,7 @@
 # `make bench`. The programs call delayq through its shared library, as they do its peers.
 
 BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,cost cost-bare steady threads \
-	takers loop server lateness handoff store idle)
+	postponed jobs takers loop server lateness handoff store idle)
 
 $(BUILD)/obj/demo/bench/%.o: private OWN_FLAGS := -Wno-missing-prototypes
 $(BUILD)/bench/%: $(BUILD)/obj/demo/bench/%.o $(BUILD)/obj/demo/bench/bench.o | $(SHARED)
@@ -20,13 +20,18 @@ $(BUILD)/obj/demo/bench/%-bare.o: demo/bench/%.c $(BUILD)/config | bench-peers
 $(BUILD)/bench/cost-bare: $(patsubst %.o,%-bare.o,$(call bench_parts,cost))
 
 $(BUILD)/bench/cost $(BUILD)/bench/cost-bare: $(BUILD)/obj/demo/bench/wheel.o
-$(BUILD)/bench/threads: $(call objects,demo/many_queues/pool.c)
+$(BUILD)/bench/threads: $(call objects,demo/many_queues/pool.c demo/bench/wheel.c) \
+	$(BUILD)/obj/demo/bench/threads_asio.o
 $(BUILD)/bench/cost $(BUILD)/bench/cost-bare: private PEERS := -lev -luv
 # libevent first: libev exports an imitation of it under the same names.
 $(BUILD)/bench/steady: private PEERS := -levent_core -lev -ldl
-$(BUILD)/bench/threads: private PEERS := -levent_core -levent_pthreads
+$(BUILD)/bench/threads: private PEERS := -levent_core -levent_pthreads -lev -lstdc++
 $(BUILD)/bench/server: private PEERS := -luring
 $(call bench_parts,cost) $(call bench_parts,steady) $(call bench_parts,threads): | bench-peers
+
+$(BUILD)/obj/demo/bench/threads_asio.o: demo/bench/threads_asio.cpp demo/bench/threads.h | bench-peers
+	@mkdir -p $(@D)
+	$(call say,CXX)$(CXX) -std=c++17 $(filter-out %-prototypes,$(WARNINGS)) $(CPPFLAGS) $(CFLAGS) -c $< -o $@
 
 $(BUILD)/bench/threads-go: demo/bench/threads.go | bench-peers
 	$(call say,GO)GOCACHE=$(abspath $(BUILD))/go-cache go build -o $@ $<

@@ -5,9 +5,9 @@
 #ifndef BENCH_STEADY_TURNS_H
 #define BENCH_STEADY_TURNS_H
 
+#include "../../tests/support/random.h"
 #include "connections.h"
 #include "steady.h"
-#include "../../tests/support/random.h"
 
 #define TIMED_SPAN 1000000
 

@@ -2,8 +2,8 @@
  * takers SCENARIO delayq|control: blocked takers and the lock, under load. Each scenario says what
  * its control is. The threads end with the program.
  */
-#include "bench.h"
 #include "../../tests/support/random.h"
+#include "bench.h"
 
 #include <sched.h>
 #include <semaphore.h>

@@ -1,7 +1,7 @@
 // What threads.c measures, for Go's timers.
 //
-//	threads-go random|oldest SIZE THREADS
-//	threads-go lateness
+//	threads-go restart|random|oldest SIZE THREADS
+//	threads-go steady|lateness
 package main
 
 import (
@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
@@ -28,13 +29,21 @@ type caller struct {
 	_          [120]byte // Keeps two callers off one cache line.
 }
 
+// 192 bytes. A Go timer cannot be kept inside another structure.
+type connection struct {
+	uses  uint64
+	timer *time.Timer
+	_     [176]byte
+}
+
 // A timer stays with the processor that made it, so each caller makes its own.
-func (c *caller) churn(oldest bool, size int, seed uint64, filled *sync.WaitGroup) {
-	timers := make([]*time.Timer, size)
-	for i := range timers {
-		timers[i] = time.AfterFunc(timeout, func() { log.Fatal("a timeout fired") })
+func (c *caller) churn(operation string, size int, seed uint64, filled *sync.WaitGroup) {
+	connections := make([]connection, size)
+	for i := range connections {
+		connections[i].timer = time.AfterFunc(timeout, func() { log.Fatal("a timeout fired") })
 	}
 	filled.Done()
+	oldest, stops := operation == "oldest", operation != "restart"
 	for timer := -1; ; atomic.AddInt64(&c.operations, batch) {
 		for i := 0; i < batch; i++ {
 			if !oldest {
@@ -43,10 +52,12 @@ func (c *caller) churn(oldest bool, size int, seed uint64, filled *sync.WaitGrou
 			} else if timer++; timer == size {
 				timer = 0
 			}
-			if !timers[timer].Stop() {
+			used := &connections[timer]
+			used.uses++
+			if stops && !used.timer.Stop() {
 				log.Fatal("a timer was not pending")
 			}
-			timers[timer].Reset(timeout)
+			used.timer.Reset(timeout)
 		}
 	}
 }
@@ -58,12 +69,12 @@ func countOperations(callers []caller) (total int64) {
 	return total
 }
 
-func timeChurn(oldest bool, size, threads int) {
+func timeChurn(operation string, size, threads int) {
 	callers := make([]caller, threads)
 	var filled sync.WaitGroup
 	filled.Add(threads)
 	for i := range callers {
-		go callers[i].churn(oldest, size/threads, uint64(i+1), &filled)
+		go callers[i].churn(operation, size/threads, uint64(i+1), &filled)
 	}
 	filled.Wait()
 	runtime.GC() // So that collecting after the fill is not timed.
@@ -71,6 +82,61 @@ func timeChurn(oldest bool, size, threads int) {
 	begin, before := time.Now(), countOperations(callers)
 	time.Sleep(span)
 	fmt.Printf("ns %.2f\n", float64(time.Since(begin))/float64(countOperations(callers)-before))
+}
+
+const (
+	steadyTimers    = 100000
+	steadyTimeout   = 200 * time.Millisecond
+	perTurn         = 1000
+	roundsOfSilence = 4
+	silences        = 4
+)
+
+func playSilence(connections []connection, silent int, nextTurn *time.Time) (restarts int) {
+	for i := 0; i < roundsOfSilence*steadyTimers; i++ {
+		if i%perTurn == 0 {
+			*nextTurn = nextTurn.Add(time.Millisecond)
+			time.Sleep(time.Until(*nextTurn))
+		}
+		if timer := i * 61803 % steadyTimers; timer%10 != silent {
+			connections[timer].uses++
+			connections[timer].timer.Reset(steadyTimeout)
+			restarts++
+		}
+	}
+	return restarts
+}
+
+func cpuTime() int64 {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		log.Fatal(err)
+	}
+	return usage.Utime.Nano() + usage.Stime.Nano()
+}
+
+func timeSteadyState() {
+	var fired int64
+	connections := make([]connection, steadyTimers)
+	for i := range connections {
+		used := &connections[i]
+		used.timer = time.AfterFunc(timeout, func() {
+			used.uses++
+			atomic.AddInt64(&fired, 1)
+		})
+		used.timer.Stop()
+	}
+	runtime.GC()
+	nextTurn := time.Now()
+	playSilence(connections, 0, &nextTurn)
+	cpu, restarts := cpuTime(), 0
+	for silent := 1; silent <= silences; silent++ {
+		restarts += playSilence(connections, silent, &nextTurn)
+	}
+	fmt.Printf("ns %.2f\n", float64(cpuTime()-cpu)/float64(restarts))
+	if atomic.LoadInt64(&fired) < silences*steadyTimers/10 {
+		log.Fatal("too few timers fired")
+	}
 }
 
 func timeLateness() {
@@ -102,9 +168,11 @@ func main() {
 	switch args := os.Args[1:]; {
 	case len(args) == 1 && args[0] == "lateness":
 		timeLateness()
-	case len(args) == 3 && (args[0] == "random" || args[0] == "oldest"):
-		timeChurn(args[0] == "oldest", numberIn(args[1]), numberIn(args[2]))
+	case len(args) == 1 && args[0] == "steady":
+		timeSteadyState()
+	case len(args) == 3 && (args[0] == "restart" || args[0] == "random" || args[0] == "oldest"):
+		timeChurn(args[0], numberIn(args[1]), numberIn(args[2]))
 	default:
-		log.Fatal("usage: threads-go lateness | random|oldest SIZE THREADS")
+		log.Fatal("usage: threads-go steady|lateness | restart|random|oldest SIZE THREADS")
 	}
 }

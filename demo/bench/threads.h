@@ -1,19 +1,22 @@
-/* The thread-safe peers that are called from C. Each has a consumer waiting in another thread. */
+/* The peers of threads.c. Those that are thread-safe have a consumer waiting in another thread. */
 #ifndef BENCH_THREADS_H
 #define BENCH_THREADS_H
 
-#include "bench.h"
+#include <stdint.h>
 
 #define MOST_THREADS 2
 
-/* A set of timers belongs to one calling thread. */
+/* Each timer is in a connection, to which each of these calls and each expiry writes. */
 struct peer {
-    void *(*open)(int timers);
-    void (*start)(void *set, int timer, int64_t delay);
-    void (*stop)(void *set, int timer);
+    void (*open)(int timers, int threads);   /* Each thread uses an equal stretch of the timers. */
+    void (*start)(int timer, int64_t delay); /* It is not pending. */
+    void (*restart)(int timer, int64_t delay); /* It may be. */
+    void (*stop)(int timer);
+    void (*turn)(void); /* Only for a peer with no lock: fires what is due. */
 };
 
-extern const struct peer with_taker, with_epoll, with_pool, with_libevent;
+extern const struct peer timers_with_runner, timers_with_epoll, items_with_taker, items_with_pool,
+    with_libevent, with_asio, with_libev, with_wheel;
 
 /* Consumers call this with the number of a timer that fires. */
 void on_fired(int timer);

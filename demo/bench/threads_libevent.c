@@ -5,12 +5,16 @@
 #include <event2/event_struct.h>
 #include <event2/thread.h>
 
+#define TIMER struct event
+#include "connections.h"
+
 static struct event_base *base;
 
-static void on_timer(evutil_socket_t fd, short events, void *timer)
+static void on_timer(evutil_socket_t fd, short events, void *connection)
 {
     (void)fd, (void)events;
-    on_fired((int)(intptr_t)timer);
+    use(connection);
+    on_fired((int)((struct connection *)connection - connections));
 }
 
 static void *run_loop(void *unused)
@@ -19,37 +23,33 @@ static void *run_loop(void *unused)
     return unused;
 }
 
-static void start_loop(void)
+static void open_timers(int timers, int threads)
 {
+    (void)threads;
     MUST(evthread_use_pthreads() == 0);
     struct event_config *config = event_config_new();
     MUST(config && event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER) == 0);
     base = event_base_new_with_config(config);
     MUST(base);
     event_config_free(config);
+    open_connections(timers);
+    for (int timer = 0; timer < timers; timer++)
+        event_assign(timer_of(timer), base, -1, 0, on_timer, &connections[timer]);
     start_thread(run_loop, NULL);
 }
 
-static void *open_set(int timers)
-{
-    if (!base)
-        start_loop();
-    struct event *events = allocate(timers, sizeof(*events));
-    for (intptr_t timer = 0; timer < timers; timer++)
-        event_assign(&events[timer], base, -1, 0, on_timer, (void *)timer);
-    return events;
-}
-
-static void start(void *events, int timer, int64_t delay)
+static void start(int timer, int64_t delay)
 {
     struct timespec span = timespec_of(greater(delay, 0));
     struct timeval timeout = {span.tv_sec, span.tv_nsec / 1000};
-    MUST(event_add((struct event *)events + timer, &timeout) == 0);
+    use(&connections[timer]);
+    MUST(event_add(timer_of(timer), &timeout) == 0);
 }
 
-static void stop(void *events, int timer)
+static void stop(int timer)
 {
-    MUST(event_del((struct event *)events + timer) == 0);
+    use(&connections[timer]);
+    MUST(event_del(timer_of(timer)) == 0);
 }
 
-const struct peer with_libevent = {open_set, start, stop};
+const struct peer with_libevent = {open_timers, start, start, stop, NULL};

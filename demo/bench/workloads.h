@@ -5,8 +5,8 @@
 #ifndef BENCH_WORKLOADS_H
 #define BENCH_WORKLOADS_H
 
-#include "cost.h"
 #include "../../tests/support/random.h"
+#include "cost.h"
 
 struct position {
     uint64_t seed;

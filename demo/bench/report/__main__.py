@@ -24,6 +24,8 @@ from measure import progress
 SECTIONS = {
     "server": server.server,
     "threads": threads.threads,
+    "postponed": load.postponed,
+    "jobs": load.jobs,
     "steady": cost.steady,
     "cost": cost.cost,
     "bare": cost.bare,

@@ -58,6 +58,14 @@ TAKERS: Scenarios = {
     "wide-slack": ("A taker's timer slack is 1 ms (the default, 50 µs)",
                    [("late", "Median lateness", duration)]),
 }
+POSTPONED: Scenarios = {
+    "ticker": ("8 threads restart 8,000 timers without pause (on another queue)",
+               [("ticks", "1 ms ticks delivered", percent)]),
+    "stale": ("A million timers were postponed from one moment; another core calls (another queue)",
+              [("call", "Longest call", duration), ("late", "A timer behind them waits", duration)]),
+}
+ENDINGS = {"done": "`delayq_done`", "finish": "`delayq_finish`", "retry": "`delayq_retry`",
+           "hasten": "`delayq_hasten` and `delayq_done`"}
 LOOP: Scenarios = {
     "busy": ("5,000 busy sockets, 20,000 items a second",
              [("late", "Median lateness", duration), ("turn", "One turn", duration)]),
@@ -71,10 +79,11 @@ LOOP: Scenarios = {
 }
 
 
-def compare(program: str, scenarios: Scenarios, title: str, subjects: dict[str, str]) -> None:
+def compare(program: str, scenarios: Scenarios, title: str, subjects: dict[str, str],
+            baseline: str = BASELINE) -> None:
     """`subjects` has each column's heading and argument. The first also runs on the baseline."""
     columns = dict(subjects)
-    if BASELINE:
+    if baseline:
         columns["Baseline"] = next(iter(subjects.values()))
     rows = []
     for scenario, (case, measures) in scenarios.items():
@@ -89,7 +98,7 @@ def compare(program: str, scenarios: Scenarios, title: str, subjects: dict[str, 
                         + [show(middle(rounds, name)) for rounds in samples.values()])
     head = [title, "Measure", *subjects]
     table(program, head, (row[:len(head)] for row in rows), words=2)
-    if BASELINE:
+    if baseline:
         table(f"{program}-baseline", [*head[:3], "Baseline"], (row[:3] + row[-1:] for row in rows),
               words=2)
 
@@ -124,6 +133,21 @@ def delaycat() -> None:
         _, stopped = pipe_through(command, reading=False)
         columns.append([figure(lines / 1e6), figure(peak, 1), figure(stopped, 1)])
     table("delaycat", ["`yes '0 x' \\| delaycat` for a second", *commands], zip(*columns))
+
+
+def jobs() -> None:
+    rows = []
+    for producers in (0, 8, 32):
+        progress(f"jobs, {producers} producers")
+        rounds = [run("./jobs", producers + 1) for _ in range(ROUNDS)]
+        rows.append([str(producers), *(figure(middle(rounds, way), 1 if producers else 3)
+                                       for way in ENDINGS)])
+    table("jobs", ["Busy producers", *(f"{words}, µs" for words in ENDINGS.values())], rows)
+
+
+def postponed() -> None:
+    compare("postponed", POSTPONED, "Timers (and the control)",
+            {"delayq": "delayq", "Control": "control"}, baseline="")
 
 
 def load() -> None:

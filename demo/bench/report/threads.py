@@ -1,82 +1,79 @@
-"""The section on thread-safe peers. A ratio is the peer's time over delayq's."""
+"""The section on timers in connections, beside other libraries' on one thread and on two."""
 
+import math
 from collections.abc import Callable
 
-from measure import JDK, Sample, figure, in_turn, middle, progress, ratio, run, table
+from measure import JDK, Sample, figure, in_turn, median, progress, ratio, run, table
 
 # Each peer's words and command.
 PEERS = {
-    "taker": ("delayq, a taker", ("./threads", "taker")),
-    "epoll": ("delayq, an epoll thread", ("./threads", "epoll")),
-    "pool": ("delayq, a queue for each thread", ("./threads", "pool")),
-    "go": ("Go, `Stop` and `Reset`", ("./threads-go",)),
+    "runner": ("Timers, `delayq_run_timers`", ("./threads", "runner")),
+    "epoll": ("Timers, an epoll thread", ("./threads", "epoll")),
+    "items": ("Items, a taker", ("./threads", "items")),
+    "pool": ("Items, a queue for each thread", ("./threads", "pool")),
+    "go": ("Go", ("./threads-go",)),
     "libevent": ("libevent with pthreads", ("./threads", "libevent")),
+    "asio": ("Asio", ("./threads", "asio")),
     "java": ("Java's `ScheduledThreadPoolExecutor`", (*JDK, "stpe")),
+    "libev": ("libev, with no lock", ("./threads", "libev")),
+    "wheel": ("A wheel, with no lock", ("./threads", "wheel")),
 }
-RIVALS = ("go", "libevent", "java")
-ORDERS = ("random", "oldest")
-# Each column's heading, items pending and threads.
+# These decide the ratios, and so run in every round. The rest run in the first.
+CLOSE = ("runner", "epoll", "go")
+UNLOCKED = ("libev", "wheel")
+# Each column's heading, timers and threads.
 COLUMNS = {
-    "1,000 pending": (1_000, 1),
+    "1,000": (1_000, 1),
     "A million": (1_000_000, 1),
     "1,000, two threads": (1_000, 2),
     "A million, two threads": (1_000_000, 2),
 }
-ROUNDS = 3
+ROUNDS = 7
 
-Cell = tuple[str, int, int]
-
-
-def run_peers(turn: int, measure: str, *arguments: object) -> Sample:
-    """Java is slow to start, and makes rounds of its own."""
-    names = [name for name in PEERS if turn == 0 or name != "java"]
-    return {name: run(*PEERS[name][1], *arguments)[measure] for name in in_turn(names, turn)}
+Cell = tuple[object, ...]
 
 
-def typical(rounds: list[Sample], peer: str) -> float:
-    return middle((one for one in rounds if peer in one), peer)
+def can_run(peer: str, cell: Cell) -> bool:
+    if peer == "java":
+        return cell[0] in ("random", "oldest", "lateness")
+    return peer not in UNLOCKED or cell == ("steady",) or cell[2:] == (1,)
 
 
-def entries(show: Callable[[Cell], str], least_threads: int = 1) -> list[str]:
-    return [" / ".join(show((order, size, count)) for order in ORDERS)
-            if count >= least_threads else "" for size, count in COLUMNS.values()]
+def run_peers(turn: int, cell: Cell) -> Sample:
+    names = [name for name in (CLOSE if turn else PEERS) if can_run(name, cell)]
+    return {name: run(*PEERS[name][1], *cell)["p50" if cell == ("lateness",) else "ns"]
+            for name in in_turn(names, turn)}
 
 
-def print_ratios(cells: dict[Cell, list[Sample]]) -> None:
-    def over_fastest(ours: str) -> list[str]:
-        def show(cell: Cell) -> str:
-            fastest = min(RIVALS, key=lambda rival: typical(cells[cell], rival))
-            return figure(ratio(cells[cell], fastest, ours))
-        return entries(show)
+def print_table(name: str, title: str, columns: dict[str, list[Cell]],
+                results: dict[Cell, list[Sample]]) -> None:
+    def row(words: str, value: Callable[[list[Sample]], float], decimals: int) -> list[str]:
+        return [words, *(" / ".join(figure(value(results[cell]), decimals) for cell in cells)
+                         .replace("n/a / n/a", "n/a").replace("n/a", "")
+                         for cells in columns.values())]
 
-    def scaling(cell: Cell) -> str:
-        alone = cells[cell[0], cell[1], 1]
-        return figure(ratio(({"one": one["pool"], "two": two["pool"]}
-                             for one, two in zip(alone, cells[cell])), "one", "two"))
+    def times(peer: str) -> list[str]:
+        return row(PEERS[peer][0], lambda rounds: median(one.get(peer, math.nan) for one in rounds), 0)
 
-    table("threads-ratios", ["delayq's speed", *COLUMNS], [
-        ["A taker, × the fastest peer", *over_fastest("taker")],
-        ["An epoll thread, × the fastest peer", *over_fastest("epoll")],
-        ["A queue for each thread, × Go",
-         *entries(lambda cell: figure(ratio(cells[cell], "go", "pool")))],
-        ["The same, × its speed with one thread", *entries(scaling, least_threads=2)],
-    ])
+    def over_go(peer: str) -> list[str]:
+        return row(f"**{PEERS[peer][0]}, × Go**", lambda rounds: ratio(rounds, "go", peer), 2)
+
+    rows = [times(peer) for peer in PEERS] + [over_go("runner"), over_go("epoll")]
+    table(name, [title, *columns], (one for one in rows if any(one[1:])))
 
 
 def threads() -> None:
-    cells: dict[Cell, list[Sample]] = {
-        (order, *column): [] for order in ORDERS for column in sorted(COLUMNS.values())}
-    lateness = []
+    restarts: dict[str, list[Cell]] = {
+        heading: [("restart", *load)] for heading, load in COLUMNS.items()}
+    restarts["Steady state"] = [("steady",)]
+    stops: dict[str, list[Cell]] = {
+        heading: [("random", *load), ("oldest", *load)] for heading, load in COLUMNS.items()}
+    stops["Median lateness, µs"] = [("lateness",)]
+    results: dict[Cell, list[Sample]] = {
+        cell: [] for cells in (*restarts.values(), *stops.values()) for cell in cells}
     for turn in range(ROUNDS):
         progress(f"threads, round {turn + 1} of {ROUNDS}")
-        for cell, rounds in cells.items():
-            rounds.append(run_peers(turn, "ns", *cell))
-        lateness.append(run_peers(turn, "p50", "lateness"))
-
-    def times(peer: str) -> list[str]:
-        return entries(lambda cell: figure(typical(cells[cell], peer), 0))
-
-    table("threads", ["Nanoseconds", *COLUMNS, "Median lateness, µs"],
-          ([words, *times(peer), figure(typical(lateness, peer), 0)]
-           for peer, (words, _) in PEERS.items()))
-    print_ratios(cells)
+        for cell, rounds in results.items():
+            rounds.append(run_peers(turn, cell))
+    print_table("restart", "A restart, ns", restarts, results)
+    print_table("stop", "A stop and a start, ns", stops, results)
