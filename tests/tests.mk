@@ -83,7 +83,8 @@ $(BUILD)/tests/loop/test_system_calls: $(BUILD)/system_calls.o
 # In the stress test, each exported function is a macro that notes the call: see stress/exports.c.
 STRESS := $(call objects,$(wildcard tests/stress/*.c))
 $(BUILD)/noted_calls.h: lib/package/delayq.map $(BUILD)/config
-	@awk -F '[ ;]+' 'BEGIN { print "#include <delayq/loop.h>\nvoid note_call(int line);" } \
+	@awk -F '[ ;]+' 'BEGIN { print "#include <delayq/loop.h>\n#include <delayq/private.h>"; \
+		print "void note_call(int line);" } \
 		$$2 ~ /^delayq_/ { printf "#define %s(...) (note_call(%d), %s(__VA_ARGS__))\n", $$2, NR, $$2 }' \
 		$< >$@
 $(STRESS): $(BUILD)/noted_calls.h

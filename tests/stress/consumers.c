@@ -89,7 +89,7 @@ static int poll_until_short(void *worker)
 
 static int dispatch_once(void *worker)
 {
-    return delayq_dispatch(queue, BATCH, handle, worker);
+    return delayq_dispatch(queue, BATCH, stress.jobs ? handle : NULL, worker);
 }
 
 static void *watch_with_epoll(uint32_t mode, int (*answer)(void *), void *worker)
@@ -124,6 +124,18 @@ void *dispatch_level(void *worker)
 void *dispatch_edge(void *worker)
 {
     return watch_with_epoll(EPOLLET, dispatch_once, worker);
+}
+
+/* No deadline is over a millisecond away. */
+void *dispatch_by_timeout(void *worker)
+{
+    do {
+        int milliseconds = delayq_timeout_ms(queue);
+        expect(milliseconds >= -1 && milliseconds <= 1);
+        poll(NULL, 0, milliseconds != 0);
+    } while (dispatch_once(worker) >= 0);
+    expect(delayq_timeout_ms(queue) == 0);
+    return NULL;
 }
 
 void *poll_multishot(void *worker)

@@ -11,12 +11,6 @@ static struct job *recent_job(uint64_t *seed)
     return job ? job : &none;
 }
 
-static bool carry_on(int64_t pause)
-{
-    sleep_for(pause);
-    return !LOAD(stress.over);
-}
-
 static void move_some(int64_t delay, uint64_t *seed)
 {
     int64_t deadline = delayq_now(queue) + delay;
@@ -40,7 +34,7 @@ void *move_and_remove(void *worker)
             int result = delayq_remove(queue, recent_job(&seed)->id, &item);
             expect(result == 0 || result == -ENOENT || (result == -EBUSY && items_are_held()));
             if (result == 0)
-                depart(&item, worker);
+                depart_undelivered(&item, worker);
             move_some(DELAYQ_US(40) * i, &seed);
         }
         if (batch)
@@ -50,11 +44,11 @@ void *move_and_remove(void *worker)
 }
 
 /* Every canceller looks from the same end, so that two often meet on one held item. */
-static struct job *job_to_cancel(uint64_t *seed)
+static struct job *job_in_hand(uint64_t *seed)
 {
     for (int i = 0; i < COUNT_OF(stress.recent); i++) {
         struct job *job = atomic_load_explicit(&stress.recent[i], memory_order_acquire);
-        if (job && LOAD(job->in_handler))
+        if (job && is_in_handler(job))
             return job;
     }
     return recent_job(seed);
@@ -65,17 +59,32 @@ void *cancel_items(void *worker)
     static const int64_t timeouts[] = {0, DELAYQ_US(20), DELAYQ_NEVER};
     uint64_t seed = (uintptr_t)worker;
     while (items_are_held() && carry_on(DELAYQ_US(50))) {
-        struct job *job = job_to_cancel(&seed);
+        struct job *job = job_in_hand(&seed);
         int64_t timeout = timeouts[random_below(&seed, COUNT_OF(timeouts))];
         struct delayq_item item;
         int result = delayq_cancel(queue, job->id, &item, timeout, NULL);
         if (result == -EINPROGRESS && timeout != DELAYQ_NEVER)
             continue;
         expect(result == 0 || result == -ENOENT);
-        expect(!LOAD(job->in_handler));
+        expect(!is_in_handler(job));
+        expect(timeout != DELAYQ_NEVER || !LOAD(job->disposing));
         STORE(job->cancelled, true);
         if (result == 0)
-            depart(&item, worker);
+            (item.deadline == DELAYQ_NEVER ? depart : depart_undelivered)(&item, worker);
+    }
+    return NULL;
+}
+
+/* A job that was in hand before a flush must have been put down by its end. */
+void *flush(void *worker)
+{
+    uint64_t seed = (uintptr_t)worker;
+    while (items_are_held() && carry_on(DELAYQ_US(200))) {
+        struct job *job = job_in_hand(&seed);
+        unsigned steps = LOAD(job->steps);
+        int64_t deadline = random_below(&seed, 2) ? delayq_now(queue) : INT64_MIN;
+        int result = delayq_flush(queue, deadline, DELAYQ_MS(random_below(&seed, 3)), NULL);
+        expect(result == 0 ? steps % 2 == 0 || LOAD(job->steps) > steps : result == -ETIMEDOUT);
     }
     return NULL;
 }
@@ -97,11 +106,22 @@ static uint64_t count_deliveries(void)
     return sum;
 }
 
+static void check_stats(void)
+{
+    struct delayq_stats least = {.offered = (uint64_t)LOAD(stress.placed),
+                                 .delivered = LOAD(stress.delivered),
+                                 .removed = LOAD(stress.removed)};
+    struct delayq_stats found;
+    delayq_get_stats(queue, &found);
+    expect(found.offered >= least.offered && found.delivered >= least.delivered);
+    expect(found.removed >= least.removed && found.removed <= (uint64_t)stress.total);
+    expect(found.pending + found.held <= found.peak && found.peak <= stress.options.capacity);
+}
+
 /* Each call is made alone, so that nothing but its own locking orders it. */
 static void look_once(uint32_t how, struct job *job)
 {
     struct delayq_item item;
-    struct delayq_stats found;
     size_t count = 0;
     switch (how) {
     case 0:
@@ -123,9 +143,7 @@ static void look_once(uint32_t how, struct job *job)
         expect(count <= stress.options.capacity);
         break;
     case 4:
-        delayq_get_stats(queue, &found);
-        expect(found.offered == found.delivered + found.removed + found.pending);
-        expect(found.pending + found.held <= found.peak && found.peak <= stress.options.capacity);
+        check_stats();
         break;
     default:
         count = (size_t)count_deliveries();
@@ -170,7 +188,7 @@ void *keep_house(void *worker)
         if (round % 128 == 4)
             use_another_queue();
         if (round % 128 == 5)
-            delayq_clear(queue, depart, worker);
+            delayq_clear(queue, depart_undelivered, worker);
         round++;
     } while (carry_on(DELAYQ_US(50)) || round < 8);
     return NULL;

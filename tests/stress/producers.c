@@ -81,5 +81,8 @@ void *close_at_the_end(void *worker)
     while (LOAD(stress.placed) < stress.total)
         sleep_for(DELAYQ_US(200));
     delayq_close(queue);
+    if (items_are_held())
+        expect(delayq_flush(queue, DELAYQ_NEVER, DELAYQ_NEVER, NULL) == 0 &&
+               delayq_size(queue) + stats().held == 0);
     return worker;
 }
