@@ -25,7 +25,6 @@ struct descriptor {
 /* Any timerfd. */
 int dq_timerfd_open(clockid_t clock);
 int dq_timerfd_set(int fd, int64_t time);
-#define dq_timerfd_close dq_close_fd
 
 static inline bool dq_descriptor_is_open(const struct descriptor *descriptor)
 {

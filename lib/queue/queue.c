@@ -112,7 +112,7 @@ void delayq_destroy(delayq *queue)
     queue->unlocked_generation = 0;
     dq_store_release(&queue->store);
     /* Not disarmed first: a child of fork shares its parent's timer. */
-    dq_timerfd_close(queue->descriptor.fd);
+    dq_close_fd(queue->descriptor.fd);
     if (entered) {
         dq_lock_set_depth(&queue->lock, 0);
         dq_lock_release(&queue->lock);

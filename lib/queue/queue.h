@@ -22,6 +22,11 @@ struct waiters {
      * the deputy. The rest are followers, whose alarm is DELAYQ_NEVER.
      */
     struct tree_node *takers;
+    /*
+     * On a clock that can jump, the one taker that sleeps on a timerfd, and so sees a jump. Unless
+     * a taker is on its way back, there is one, and its alarm is no later than the head's deadline.
+     */
+    struct waiter *jump_watcher;
     /* In the order that they came. If there is one, all room is promised to earlier puts. */
     struct tree_node *putters;
     struct tree_node *cancellers; /* By id. The item of each is held. */

@@ -134,7 +134,6 @@ static void end_cancelled_sleep(void *arg)
 void dq_sleep(struct sleeper *sleeper, void (*on_cancel)(void *), void *arg)
 {
     struct sleep sleep = {.sleeper = sleeper, .on_cancel = on_cancel, .arg = arg};
-    sleeper->follows_jumps = sleeper->clock != CLOCK_MONOTONIC;
     sleeper->kind = plan(&sleep);
     struct pollfd timer = {.fd = sleeper->timer_fd, .events = POLLIN};
     pthread_cleanup_push(end_cancelled_sleep, &sleep);

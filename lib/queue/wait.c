@@ -87,11 +87,11 @@ static int64_t deputy_alarm(delayq *queue, int64_t leader_alarm)
 }
 
 /* For a taker that is about to sleep: the first role that is vacant. */
-static int64_t choose_alarm(delayq *queue)
+static int64_t choose_alarm(delayq *queue, bool must_lead)
 {
     struct tree_node *takers = queue->waiters.takers;
     int64_t time = dq_alarm_for(queue, dq_store_find_head(&queue->store).deadline);
-    if (!takers || alarm_of(first_in(takers)) > time)
+    if (must_lead || !takers || alarm_of(first_in(takers)) > time)
         return time;
     const struct waiter *deputy = second_in(takers);
     time = deputy_alarm(queue, time);
@@ -138,6 +138,25 @@ static int64_t fill_roles(delayq *queue, int64_t leader_alarm)
         promote(deputy);
     waiters->deputy_wanted_before = alarm;
     return dq_min(alarm_of(deputy), alarm);
+}
+
+/* A suspend moves the boot clock and the wall clock, and a condition variable sees neither move. */
+static bool can_jump(const delayq *queue)
+{
+    return queue->clock.id != CLOCK_MONOTONIC;
+}
+
+/* Wakes a taker to watch for jumps, if none does so for the head. Returns as fill_roles does. */
+static int64_t fill_jump_watcher(delayq *queue, int64_t leader_alarm)
+{
+    struct waiter *watcher = queue->waiters.jump_watcher;
+    if (!can_jump(queue) || !queue->waiters.takers || (watcher && watcher->is_out))
+        return AT_ONCE;
+    int64_t alarm = watcher ? alarm_of(watcher) : DELAYQ_NEVER;
+    if (alarm <= leader_alarm)
+        return alarm;
+    promote(watcher ? watcher : first_in(queue->waiters.takers));
+    return AT_ONCE;
 }
 
 /* Settling */
@@ -202,7 +221,8 @@ static int settle(delayq *queue)
     int64_t alarm = finished ? AT_ONCE : dq_alarm_for(queue, head);
     if (finished) /* Then every taker is overdue. */
         dismiss_overdue_takers(queue, DELAYQ_NEVER);
-    queue->new_matters_before = fill_roles(queue, alarm);
+    int64_t watched_until = fill_jump_watcher(queue, alarm);
+    queue->new_matters_before = dq_max(fill_roles(queue, alarm), watched_until);
     wake_putters(queue);
     wake_flushers(queue, head);
     /* Any item may be the last of a closed queue or of a flush, or leave the room for a put. */
@@ -248,6 +268,8 @@ static void enter_again(struct waiter *waiter)
         waiters->promised_room -= waiter->granted;
     if (waiter->line == &waiters->takers) {
         waiters->taker_count--;
+        if (waiter->sleeper.follows_jumps)
+            waiters->jump_watcher = NULL;
         waiters->overslept += (uint64_t)waiter->sleeper.overslept;
         waiters->deputy_wanted_before = DELAYQ_NEVER; /* It may have been the deputy. */
         dismiss_overdue_takers(queue, dq_clock_read(&queue->clock));
@@ -291,13 +313,18 @@ int dq_why_not_wait(const delayq *queue, const struct blocking_call *call)
 void dq_wait_for_item(delayq *queue, struct blocking_call *call)
 {
     dismiss_overdue_takers(queue, queue->clock.last_reading);
-    int64_t alarm = choose_alarm(queue);
+    bool needs_watcher = can_jump(queue) && !queue->waiters.jump_watcher;
+    int64_t alarm = choose_alarm(queue, needs_watcher);
     struct waiter taker = {
         .queue = queue,
         .line = &queue->waiters.takers,
         .place.key = alarm,
         .sleeper = {.clock = queue->clock.id, .alarm = alarm, .spin = queue->spin},
     };
+    if (needs_watcher && alarm != DELAYQ_NEVER) {
+        queue->waiters.jump_watcher = &taker;
+        taker.sleeper.follows_jumps = true;
+    }
     queue->waiters.taker_count++;
     sleep_in_line(&taker, call);
 }

@@ -266,6 +266,8 @@ bool create_own_timer(clockid_t clock, int *fd)
 {
     if (!is_scheduled() || !self()->is_waiter)
         return false;
+    for (int i = 0; i < run.schedule->thread_count; i++)
+        REQUIRE(threads[i].state != POLLING, "a second waiter makes a timerfd");
     self()->timer_clock = clock;
     *fd = run.schedule->no_timerfds ? -1 : FIRST_OWN_TIMER + run.current;
     errno = EMFILE;

@@ -322,6 +322,69 @@ TEST_TWICE(a_taker_sleeps_until_its_clock_jumps_to_the_deadline, on_boottime, on
     assert_equal(tally.wakeups, 1);
 }
 
+#define JUMPS 6
+
+static struct jumps {
+    bool ever_earlier; /* The order of the offers. */
+    bool head_is_removed;
+} jumps;
+
+static void jump_to_each_deadline(void)
+{
+    const int64_t gap = DELAYQ_SEC(100);
+    int64_t start = delayq_now(queue);
+    delayq_id head = 0;
+    thread_sleep(DELAYQ_MS(1));
+    if (jumps.head_is_removed)
+        delayq_offer(queue, gap / 2, NULL, &head);
+    for (int i = 0; i < JUMPS; i++) {
+        int nth = jumps.ever_earlier ? JUMPS - 1 - i : i;
+        thread_sleep(DELAYQ_MS(1));
+        delayq_offer_at(queue, start + (nth + 1) * gap, data_of(nth), NULL);
+    }
+    delayq_remove(queue, head, NULL);
+    for (int i = 0; i < JUMPS; i++) {
+        thread_sleep(DELAYQ_MS(10));
+        virtual_step(start + (i + 1) * gap - delayq_now(queue));
+    }
+    thread_sleep(DELAYQ_MS(10));
+}
+
+/* The scheduler fails a run in which two takers have a timerfd at once. */
+TEST_TWICE(one_timerfd_shows_a_crowd_every_jump, as_takers_leave, as_takers_come_back)
+{
+    for (int way = 0; way < 8; way++) {
+        jumps = (struct jumps){way & 1, way & 2};
+        uint32_t clock = way & 4 ? DELAYQ_CLOCK_BOOTTIME : DELAYQ_CLOCK_REALTIME;
+        perform_with(jump_to_each_deadline, variant == 1 ? take_once : take_until_closed, TAKERS,
+                     (struct delayq_options){.clock = clock}, (struct schedule){0});
+        assert_equal(delivered, JUMPS);
+        assert_equal(worst_lateness(), 0);
+    }
+}
+
+static void offer_two_and_freeze(void)
+{
+    thread_sleep(DELAYQ_MS(1));
+    for (int i = 0; i < 2; i++)
+        offer_after((i + 1) * PERIOD, i);
+    thread_sleep(DELAYQ_MS(1));
+    freeze_if(true);
+    thread_sleep(DELAYQ_SEC(2));
+}
+
+TEST(a_deputy_with_no_timerfd_steps_in_for_the_frozen_taker_that_has_it)
+{
+    int64_t worst = 0;
+    for (freeze.victim = 1; freeze.victim <= TAKERS; freeze.victim++) {
+        perform_with(offer_two_and_freeze, take_until_closed, TAKERS,
+                     (struct delayq_options){.clock = DELAYQ_CLOCK_REALTIME}, (struct schedule){0});
+        assert_equal(delivered, 2);
+        worst = later(worst, worst_lateness());
+    }
+    assert_equal(worst, PERIOD);
+}
+
 TEST(a_taker_that_can_get_no_descriptor_notices_a_jump_within_a_second)
 {
     perform_with(step_the_clock_after_a_long_wait, take_once, 1,
