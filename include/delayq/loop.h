@@ -27,8 +27,8 @@ typedef void delayq_ready_fn(int fd, uint32_t events, void *arg);
 
 /*
  * The loop passes due items to `on_due` as delayq_dispatch does: one at a time, with no lock held.
- * An item that a callback removes is never delivered. A backend that is not available fails with
- * the kernel's error, or -ENOSYS if it was not built in.
+ * An item that a callback removes is never delivered. For a queue of timers, `on_due` is NULL. A
+ * backend that is not available fails with the kernel's error, or -ENOSYS if it was not built in.
  */
 int delayq_loop_create(delayq_loop **loop, delayq *queue, enum delayq_backend backend,
                        delayq_item_fn *on_due, void *arg);

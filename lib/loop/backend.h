@@ -43,6 +43,11 @@ struct backend {
     struct pollfd (*found)(struct backend *backend, int index);
     /* A child of fork, which has `inherited` it, must leave its parent's watches alone. */
     void (*close)(struct backend *backend, bool inherited);
+    /*
+     * A wait finds all that was ready when it began. If this is set, the last one also found all
+     * that became ready before something that it found.
+     */
+    bool found_in_order;
 };
 
 int dq_epoll_open(struct backend **backend);

@@ -212,7 +212,8 @@ int dq_epoll_open(struct backend **backend)
     if (!epoll)
         return -ENOMEM;
     *epoll = (struct epoll){
-        .base = {DELAYQ_BACKEND_EPOLL, watch, unwatch, wait_for_events, get_found, close_backend},
+        .base = {DELAYQ_BACKEND_EPOLL, watch, unwatch, wait_for_events, get_found, close_backend,
+                 .found_in_order = true},
         .fd = dq_own_fd(epoll_create1(EPOLL_CLOEXEC)),
     };
     if (epoll->fd < 0) {

@@ -264,9 +264,6 @@ static int await_completion(const struct io_uring *ring, const struct __kernel_t
 
 static int sleep_in_ring(struct io_uring *ring, int64_t timeout)
 {
-    /* A poll that is still queued could not end the sleep. */
-    if (io_uring_sq_ready(ring) > 0)
-        return 0;
     struct __kernel_timespec span = {timeout / DELAYQ_SEC(1), timeout % DELAYQ_SEC(1)};
     /* The call is no cancellation point. It changes nothing, so it can be made one. */
     int cancel_type;
@@ -288,11 +285,17 @@ static bool has_blocking_candidate(const struct uring *uring)
 static int wait_for_events(struct backend *backend, int64_t timeout)
 {
     struct uring *uring = (struct uring *)backend;
+    /* poll(2) may find a candidate ready, and miss an earlier event that is still in the ring. */
+    backend->found_in_order = false;
     int result = reap(uring);
     if (result == 0)
         result = ask_candidates(uring);
     if (result != 0 || timeout == 0)
         return result;
+    /* A poll that is still queued could not end the sleep. */
+    if (io_uring_sq_ready(&uring->ring) > 0)
+        return 0;
+    backend->found_in_order = true;
     result = sleep_in_ring(&uring->ring, timeout);
     if (result == 0)
         result = reap(uring);
@@ -374,7 +377,8 @@ int dq_uring_open(struct backend **backend)
     if (!uring)
         return -ENOMEM;
     *uring = (struct uring){
-        .base = {DELAYQ_BACKEND_URING, watch, unwatch, wait_for_events, get_found, close_backend},
+        .base = {DELAYQ_BACKEND_URING, watch, unwatch, wait_for_events, get_found, close_backend,
+                 .found_in_order = false},
     };
     int error = open_ring(&uring->ring);
     if (error < 0) {

@@ -23,6 +23,7 @@ struct watch {
 struct delayq_loop {
     delayq *queue;
     struct turn turn;
+    struct loop_wait wait;
     struct backend *backend;
     struct table watches; /* By descriptor. The backend also watches `timer_fd` and `stop_fd`. */
     int found;            /* How many descriptors the last wait found. */
@@ -102,7 +103,7 @@ int delayq_loop_create(delayq_loop **loop, delayq *queue, enum delayq_backend ba
     if (!made)
         return -ENOMEM;
     *made = (delayq_loop){.queue = queue, .timer_fd = -1, .creator = getpid()};
-    made->turn = (struct turn){run_watches, made, on_due, arg, &made->destroyed};
+    made->turn = (struct turn){run_watches, made, on_due, arg, &made->destroyed, &made->wait};
     int error = set_up(made, backend);
     if (error < 0)
         delayq_loop_destroy(made);
@@ -162,7 +163,7 @@ int delayq_loop_unwatch(delayq_loop *loop, int fd)
     if (error == 0)
         error = watch_of(loop, fd) ? loop->backend->unwatch(loop->backend, fd) : -ENOENT;
     if (error == 0)
-        watch_of(loop, fd)->on_ready = NULL;
+        *watch_of(loop, fd) = (struct watch){0}; /* A stale `arg` would hide its leak. */
     return error;
 }
 
@@ -186,14 +187,31 @@ static int read_stops(delayq_loop *loop)
     return result;
 }
 
+static bool has_found_timer(const delayq_loop *loop)
+{
+    for (int i = 0; i < loop->found && loop->backend->found_in_order; i++) {
+        struct pollfd found = loop->backend->found(loop->backend, i);
+        if (found.fd == loop->timer_fd)
+            return found.revents & POLLIN;
+    }
+    return false;
+}
+
+static int turn(delayq_loop *loop, int64_t timeout)
+{
+    int error = dq_begin_wait(loop->queue, &loop->wait);
+    loop->found = error < 0 ? error : loop->backend->wait(loop->backend, timeout);
+    if (loop->found < 0)
+        return loop->found;
+    loop->wait.found_timer = has_found_timer(loop);
+    return dq_run_turn(loop->queue, &loop->turn);
+}
+
 static int step(delayq_loop *loop, int64_t timeout)
 {
     int64_t end = dq_timeout_end(timeout);
     for (;;) {
-        int64_t span = timeout == DELAYQ_NEVER ? timeout : dq_min(timeout, LONGEST_WAIT);
-        int error = dq_before_wait(loop->queue);
-        loop->found = error < 0 ? error : loop->backend->wait(loop->backend, span);
-        int ran = loop->found < 0 ? loop->found : dq_run_turn(loop->queue, &loop->turn);
+        int ran = turn(loop, timeout == DELAYQ_NEVER ? timeout : dq_min(timeout, LONGEST_WAIT));
         int stopped = read_stops(loop);
         /* A signal ends the step before any item, as its handler may have outlasted a reply. */
         if (ran != 0)

@@ -3,6 +3,8 @@
 
 #include "descriptor.h"
 
+#include "own_fd.h"
+
 #include <sys/timerfd.h>
 
 int dq_timerfd_open(clockid_t clock)
@@ -28,8 +30,11 @@ int dq_timerfd_set(int fd, int64_t time)
 struct descriptor dq_descriptor(bool always_lazy)
 {
     uint8_t moves = always_lazy ? EXACT_MOVES : 0;
-    return (struct descriptor){
-        .fd = -1, .moves = moves, .first_moves = moves, .armed = DELAYQ_NEVER};
+    return (struct descriptor){.fd = -1,
+                               .moves = moves,
+                               .first_moves = moves,
+                               .armed = DELAYQ_NEVER,
+                               .fires_from = DELAYQ_NEVER};
 }
 
 int dq_descriptor_open(struct descriptor *descriptor, const struct clock *clock)
@@ -48,14 +53,20 @@ bool dq_descriptor_acknowledge(struct descriptor *descriptor, const struct clock
 }
 
 /* Every timerfd_settime clears readiness, so the library never has to read the descriptor. */
-static int rearm(struct descriptor *descriptor, int64_t wake)
+static int rearm(struct descriptor *descriptor, struct clock *clock, int64_t wake)
 {
     int error = dq_timerfd_set(descriptor->fd, wake);
     descriptor->rearms++;
     descriptor->spent = error < 0;
-    if (error == 0)
-        descriptor->armed = wake;
-    return error;
+    if (error < 0)
+        return error;
+    descriptor->armed = wake;
+    int64_t old = descriptor->fires_from;
+    descriptor->fires_from = dq_max(wake, clock->last_reading);
+    /* A new reading, as this thread may have been held up on its way to the kernel. */
+    if (old < descriptor->fires_from && (old <= clock->last_reading || old <= dq_clock_read(clock)))
+        descriptor->expiries++;
+    return 0;
 }
 
 static bool has_fired(const struct descriptor *descriptor, const struct clock *clock)
@@ -75,7 +86,7 @@ int dq_descriptor_update(struct descriptor *descriptor, struct clock *clock, int
     int64_t passed = clock->can_go_back ? AT_ONCE : clock->last_reading;
     if (wake <= passed || wake <= dq_clock_read(clock)) {
         if (descriptor->spent || descriptor->armed > passed)
-            return rearm(descriptor, AT_ONCE);
+            return rearm(descriptor, clock, AT_ONCE);
         descriptor->armed = AT_ONCE;
         return 0;
     }
@@ -85,5 +96,5 @@ int dq_descriptor_update(struct descriptor *descriptor, struct clock *clock, int
         wake = wake / 2 + clock->last_reading / 2;
     else
         descriptor->moves++;
-    return rearm(descriptor, wake);
+    return rearm(descriptor, clock, wake);
 }

@@ -20,6 +20,8 @@ struct descriptor {
     uint8_t first_moves;
     int64_t armed; /* DELAYQ_NEVER when disarmed, AT_ONCE when it has fired. */
     uint64_t rearms;
+    int64_t fires_from; /* Its last setting cannot have made it readable before this time. */
+    uint64_t expiries;  /* Settings that may have fired, and were replaced by a later one. */
 };
 
 /* Any timerfd. */

@@ -1,5 +1,4 @@
-/* The calls for event loops: they give out the descriptor, and pass due items to a callback or
- * run due timers. */
+/* The calls for event loops: they give out the descriptor, and pass due items or run due timers. */
 #include "../platform.h"
 
 #include "timer_run.h"
@@ -11,6 +10,8 @@
 #define ITEMS_PER_TURN 1024
 #define ITEMS_PER_WATCH 16
 #define TIME_PER_TURN DELAYQ_MS(2)
+/* A deadline that a watch sets this soon after the wait is taken for "now", not for a timeout. */
+#define SOON DELAYQ_MS(1)
 
 /* The sequence tells which items were set since. The time cannot, as callers may cache it. */
 struct moment {
@@ -23,6 +24,7 @@ struct dispatch {
     struct handler handler;
     delayq *queue;
     struct turn turn;    /* Without watches, for delayq_dispatch. */
+    int64_t looked;      /* The loop has seen each descriptor that was ready by this time. */
     struct moment woke;  /* When its thread's wait had ended. */
     struct moment start; /* When it turned to items. In a turn, the watches come between. */
     int most;            /* Items. */
@@ -50,17 +52,18 @@ static struct moment this_moment(delayq *queue)
 
 /*
  * A dispatch must end, so it leaves what was set, or fell due, after its start. A turn also leaves
- * what fell due by itself while the watches ran: the reply that it times out may have arrived
- * meanwhile, on a descriptor that the loop has not looked at since.
+ * what fell due after the loop looked at its descriptors: it may be the timeout of a reply that has
+ * arrived since, while the watches ran or the thread was held up.
  */
 static bool may_pass(const struct store *store, const struct dispatch *dispatch, struct head head)
 {
     if (!dq_store_was_set_before(store, head.slot, dispatch->start.sequence))
         return false;
-    if (head.deadline <= dispatch->woke.time)
+    if (head.deadline <= dispatch->looked)
         return true;
     bool set_by_a_watch = !dq_store_was_set_before(store, head.slot, dispatch->woke.sequence);
-    return set_by_a_watch && head.deadline <= dispatch->start.time;
+    return set_by_a_watch &&
+           head.deadline <= dq_min(dispatch->start.time, dq_sum(dispatch->woke.time, SOON));
 }
 
 /* Whether more callbacks may run. The last may have locked the queue, or destroyed the loop. */
@@ -174,6 +177,19 @@ static void end_cancelled_dispatch(void *arg)
     end_dispatch(dispatch, 0);
 }
 
+/*
+ * The thread may have been held up since its wait, so the clock does not say when that ended. The
+ * timerfd does, unless what the wait found may have been an earlier setting of it.
+ */
+static int64_t time_of_look(const struct descriptor *descriptor, const struct loop_wait *wait)
+{
+    if (!wait)
+        return DELAYQ_NEVER;
+    if (!wait->found_timer || wait->expiries != descriptor->expiries)
+        return wait->began;
+    return dq_max(wait->began, descriptor->fires_from);
+}
+
 /* Meanwhile the descriptor is lazy, so no system call comes before a callback. */
 static int dispatch_and_leave(struct dispatch *dispatch)
 {
@@ -181,8 +197,14 @@ static int dispatch_and_leave(struct dispatch *dispatch)
     dispatch->handler.kind = DISPATCH;
     dq_add_handler(queue, &dispatch->handler);
     queue->dispatches++;
-    dq_note_watcher_is_awake(queue);
     dispatch->woke = dispatch->start = this_moment(queue);
+    dispatch->looked =
+        dq_min(time_of_look(&queue->descriptor, dispatch->turn.wait), dispatch->woke.time);
+    /* What it leaves as due after `looked` waits for its rounded time, as any later item does. */
+    if (RARELY(queue->slack > 0)) {
+        queue->unrounded_until = dq_max(queue->unrounded_until, dispatch->looked);
+        dq_note_change(queue);
+    }
     int count;
     pthread_cleanup_push(end_cancelled_dispatch, dispatch);
     count = dispatch->turn.run_watches ? run_watches_and_items(queue, dispatch)
@@ -229,10 +251,17 @@ int dq_attach_loop(delayq *queue)
     return fd;
 }
 
-int dq_before_wait(delayq *queue)
+int dq_begin_wait(delayq *queue, struct loop_wait *wait)
 {
     int error = dq_enter(queue, CONSUMER);
     if (error < 0)
         return error;
+    *wait = (struct loop_wait){.began = dq_clock_read(&queue->clock),
+                               .expiries = queue->descriptor.expiries};
     return dq_in_batch(queue) ? -EDEADLK : dq_leave(queue);
+}
+
+int dq_before_wait(delayq *queue)
+{
+    return dq_begin_wait(queue, &(struct loop_wait){0});
 }

@@ -2,9 +2,6 @@
 #ifndef DQ_NANOSECONDS_H
 #define DQ_NANOSECONDS_H
 
-#include "own_fd.h"
-#include "timer_slack.h"
-
 #include <delayq.h>
 #include <stdbool.h>
 #include <time.h>

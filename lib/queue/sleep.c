@@ -4,6 +4,8 @@
 #include "sleep.h"
 
 #include "descriptor.h"
+#include "own_fd.h"
+#include "timer_slack.h"
 
 #include <poll.h>
 

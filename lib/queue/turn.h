@@ -3,6 +3,8 @@
 #define DQ_TURN_H
 
 #include "nanoseconds.h"
+#include "own_fd.h"
+#include "timer_slack.h"
 
 /* A queue of items needs a callback, and one of timers takes none. False for a NULL queue. */
 bool dq_suits(const delayq *queue, delayq_item_fn *on_due);
@@ -17,12 +19,23 @@ int dq_queue_error(const delayq *queue);
 /* Fails as the above does, with -EDEADLK inside delayq_lock, or if the timer cannot be armed. */
 int dq_before_wait(delayq *queue);
 
+/* What a turn knows of the wait before it. */
+struct loop_wait {
+    int64_t began;     /* On the queue's clock. */
+    uint64_t expiries; /* The timerfd's, by then. */
+    bool found_timer;  /* It found the timerfd ready, and all that was ready before that. */
+};
+
+/* As dq_before_wait, and starts that record. */
+int dq_begin_wait(delayq *queue, struct loop_wait *wait);
+
 struct turn {
     int (*run_watches)(void *loop); /* Returns how many it ran. */
     void *loop;
     delayq_item_fn *on_due;
     void *arg;
-    const bool *over; /* A callback may set this, to be the turn's last. */
+    const bool *over;             /* A callback may set this, to be the turn's last. */
+    const struct loop_wait *wait; /* With NULL, items go by the clock alone. */
 };
 
 /*

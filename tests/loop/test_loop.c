@@ -219,6 +219,26 @@ TEST_BACKENDS(a_watch_holds_no_lock_and_cannot_turn_the_loop_either)
     close(fd);
 }
 
+static void dispatch_inside(const struct delayq_item *item)
+{
+    if (number_of(item) == 1)
+        assert_equal(delayq_dispatch(queue, 1, on_due, delivered), 1);
+}
+
+TEST_BACKENDS(a_callback_can_dispatch_and_the_turn_goes_on_from_there)
+{
+    start(dispatch_inside);
+    for (int number = 1; number <= 3; number++)
+        offer_at(0, number);
+    offer_at(5, 4);
+    assert_equal(delayq_loop_step(loop, PATIENCE), 2);
+    assert_true(sleeps(loop));
+    advance(5);
+    assert_equal(step_for(loop, PATIENCE), 1);
+    assert_memory_equal(delivered, ((int[]){1, 2, 3, 4}), 4 * sizeof(int));
+    delayq_loop_destroy(loop);
+}
+
 static void unwatch_both(int fd, uint32_t events, void *both)
 {
     (void)fd, (void)events;
