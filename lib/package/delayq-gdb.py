@@ -18,9 +18,10 @@ NEVER = 2**63 - 1
 AT_ONCE = -2**63
 SLOT_MASK = 2**29 - 1
 CAPACITY_LIMIT = 2**28
-SKIPPED = 1
+FOR_TIMERS = 1 << 7
 FLAGS = ("SINGLE_THREAD", "LAZY_REARM", "HOLD", "PRIO_INHERIT")
-STATES = ("pending", "held", "held-again", "held-cancelled", "held-cancelled")
+STATES = ("pending", "held", "held-again", "held-cancelled", "held-again", "held-cancelled")
+TIMER_STATES = ("started", "running", "running-again", "running-closed", "changing", "running")
 CLOCKS = {time.CLOCK_MONOTONIC: "monotonic", time.CLOCK_BOOTTIME: "boottime",
           time.CLOCK_REALTIME: "realtime"}
 SLOTS_PER_READ = 8192
@@ -89,7 +90,8 @@ def queue_at(address: int) -> gdb.Value:
         raise gdb.GdbError(f"{address:#x} is not a queue: its memory cannot be read.") from None
     store = queue["store"]
     if not (0 < int(store["capacity"]) <= CAPACITY_LIMIT and int(queue["clock"]["id"]) in CLOCKS
-            and int(store["peak"]) <= int(store["capacity"]) and int(queue["flags"]) < 16):
+            and int(store["peak"]) <= int(store["capacity"])
+            and int(queue["flags"]) & ~FOR_TIMERS < 16):
         raise gdb.GdbError(f"{address:#x} is not a queue, or is one that was destroyed.")
     # It is set to 0, and then free may write its own pointers there.
     if not 0 < int(queue["generation"]) <= int(gdb.lookup_global_symbol("dq_generation").value()):
@@ -146,6 +148,8 @@ def find_now(queue: gdb.Value) -> tuple[int, str]:
 class Items:
     """The store's slots. They are searched in bulk, as gdb.Value is too slow for millions."""
 
+    states: tuple[str, ...] = STATES
+
     def __init__(self, queue: gdb.Value) -> None:
         self.arrays = queue["store"]["arrays"]
         self.type = library_struct("slot", "dq_store_hold")
@@ -196,10 +200,46 @@ class Items:
         slot.fetch_lazy()
         state = int(slot["id"]) & SLOT_MASK ^ index
         times = f"held for {span(max(now - when, 0))}" if state else f"due {time_left(when, now)}"
-        name = STATES[state] if state < len(STATES) else "changing"
-        if name == "held-again":
+        name = self.states[state] if state < len(self.states) else "changing"
+        if name.endswith("-again"):
             times += f", next due {time_left(int(slot['next_deadline']), now)}"
         return f"{name:14} {int(slot['id']) ^ state:20} {int(slot['data']):#14x}  {times}"
+
+
+class Timers(Items):
+    """A timer that was postponed has its true deadline, and its slot an earlier one."""
+
+    states = TIMER_STATES
+
+    def __init__(self, queue: gdb.Value) -> None:
+        super().__init__(queue)
+        self.timer_type = library_struct("timer", "delayq_timer_init")
+
+    def timer_in(self, slot: int) -> gdb.Value:
+        address = (int(self.slots[slot]["data"]) + 7) & ~7
+        return gdb.Value(address).cast(self.timer_type.pointer()).dereference()
+
+    def true_deadline(self, deadline: int, slot: int) -> int:
+        postponed = int(self.timer_in(slot)["deadline"])
+        return deadline if postponed == NEVER else postponed
+
+    def earliest(self, count: int) -> list[tuple[int, int]]:
+        """It reads more and more slots, until none that is left can come before those found."""
+        wanted = count
+        while True:
+            slots = super().earliest(wanted)
+            found = sorted((self.true_deadline(*each), each[1]) for each in slots)[:count]
+            if len(slots) < wanted or found[-1][0] <= slots[-1][0]:
+                return found
+            wanted *= 16
+
+    def describe(self, index: int, when: int, now: int) -> str:
+        line = super().describe(index, when, now).replace("held for", "running for")
+        if line.startswith("running-closed"):  # Its memory may be gone.
+            return line
+        timer = self.timer_in(index)
+        period = f", every {span(int(timer['period']))}" if int(timer["period"]) else ""
+        return f"{line}{period}, calls {timer['function']} with {int(timer['arg']):#x}"
 
 
 # Threads
@@ -245,7 +285,7 @@ class Threads:
 
 
 def describe_lock(lock: gdb.Value, threads: Threads) -> str:
-    if int(lock["state"]) & SKIPPED:
+    if int(lock["owner"]) == 2**(8 * lock["owner"].type.sizeof) - 1:  # EVERY_THREAD
         return "none"
     if "__data" not in lock["mutex"].type.strip_typedefs().keys():  # Not glibc.
         return "held inside delayq_lock" if lock["depth"] else "unknown with this C library"
@@ -279,16 +319,23 @@ def describe_threads(queue: gdb.Value, threads: Threads, now: int) -> Iterator[s
     for putter in waiters_in(queue["waiters"]["putters"]):
         yield f"{threads.owner_of(putter)} waits in a put, for room"
     for canceller in waiters_in(queue["waiters"]["cancellers"]):
-        yield (f"{threads.owner_of(canceller)} waits in a cancel, for delayq_done of "
-               f"{int(canceller['place']['key']) % 2**64}")
+        yield (f"{threads.owner_of(canceller)} waits in a cancel, for the hold of "
+               f"{int(canceller['place']['key']) % 2**64} to end")
+    for flusher in waiters_in(queue["waiters"]["flushers"]):
+        yield f"{threads.owner_of(flusher)} waits in a flush"
+    handlers: dict[int, gdb.Value] = {}
+    handler = queue["handlers"]
+    while handler and int(handler) not in handlers:
+        handlers[int(handler)] = handler.dereference()
+        handler = handler["next"]
+    for joiner in waiters_in(queue["waiters"]["joiners"]):
+        awaited = handlers.get(int(joiner["place"]["key"]) % 2**(8 * handler.type.sizeof))
+        whose = "a" if awaited is None else f"{threads.owner_of(awaited)}'s"
+        yield f"{threads.owner_of(joiner)} waits for {whose} callback to return"
     yield from threads.wanting_lock
-    dispatcher, seen = queue["dispatchers"], set()
-    while dispatcher and int(dispatcher) not in seen:
-        seen.add(int(dispatcher))
-        item = int(dispatcher["handling"])
-        yield f"{threads.owner_of(dispatcher.dereference())} is in a callback" + (
-            f", for {item}" if item else "")
-        dispatcher = dispatcher["next"]
+    for handler in handlers.values():
+        item = int(handler["id"])
+        yield f"{threads.owner_of(handler)} is in a callback" + (f", for {item}" if item else "")
 
 
 # The report
@@ -296,8 +343,9 @@ def describe_threads(queue: gdb.Value, threads: Threads, now: int) -> Iterator[s
 
 def describe_options(queue: gdb.Value) -> str:
     clock = "manual" if queue["clock"]["is_manual"] else CLOCKS[int(queue["clock"]["id"])]
+    kind = " for timers" if int(queue["flags"]) & FOR_TIMERS else ""
     return ", ".join([
-        "closed" if queue["closed"] else "open", f"{clock} clock",
+        ("closed" if queue["closed"] else "open") + kind, f"{clock} clock",
         f"capacity {int(queue['store']['capacity'])}", f"slack {span(int(queue['slack']))}",
         *(f"DELAYQ_{name}" for bit, name in enumerate(FLAGS) if int(queue["flags"]) >> bit & 1)])
 
@@ -312,7 +360,7 @@ def describe_totals(queue: gdb.Value) -> Iterator[str]:
     store, waiters, deliveries = queue["store"], queue["waiters"], queue["deliveries"]
     counts = [int(deliveries["lateness"][bucket]) for bucket in range(16)]
     offered = (int(store["id_count"]) + int(store["other_entries"])) % 2**64
-    pending = int(store["count"]) - int(store["held"])
+    pending = int(store["count"]) - int(store["held"]) - int(store["stopped"])
     yield (f"offered={offered} delivered={sum(counts)} removed={offered - sum(counts) - pending} "
            f"pending={pending} held={int(store['held'])} peak={int(store['peak'])} "
            f"full={int(queue['full'])}")
@@ -333,7 +381,7 @@ def report(queue: gdb.Value, count: int) -> None:
     print(f"lock: {describe_lock(queue['lock'], threads)}")
     print("statistics:", *describe_totals(queue), sep="\n  ")
     try:
-        items = Items(queue)
+        items = (Timers if int(queue["flags"]) & FOR_TIMERS else Items)(queue)
         held, pending = items.longest_held(count or 1), items.earliest(count or 1)
         overdue, longest = (max(now - first[0][0], 0) if first else 0 for first in (pending, held))
         print(f"  overdue={span(overdue)} longest_held={span(longest)}")
@@ -344,7 +392,8 @@ def report(queue: gdb.Value, count: int) -> None:
         print("threads:", *list(describe_threads(queue, threads, now)) or ["none"], sep="\n  ")
     except gdb.MemoryError as error:
         print(f"threads:\n  unreadable: a call is changing them, or the core is cut short. {error}")
-    print(f"items ({int(queue['store']['count'])} in all; state, id, data, time):", *lines,
+    stopped = f", {queue['store']['stopped']} stopped" if queue["store"]["stopped"] else ""
+    print(f"items ({queue['store']['count']} in all{stopped}; state, id, data, time):", *lines,
           sep="\n  ")
 
 
@@ -352,7 +401,8 @@ class DelayqCommand(gdb.Command):  # type: ignore[misc]
     """Show a delayq queue: its statistics, lock, blocked threads and items.
 Usage: delayq QUEUE [COUNT]
 QUEUE is an expression for a delayq *, a C++ queue or an address. The first COUNT items (50) are
-listed: held ones, the longest held first, and then pending ones in deadline order.
+listed: held ones, the longest held first, and then pending ones in deadline order. For a timer, it
+also names the function.
 Times count from $delayq_now, if you set it to nanoseconds on the queue's clock."""
 
     def __init__(self) -> None:

@@ -3,6 +3,7 @@
 #include "support/expect.h"
 
 #include <delayq/loop.h>
+#include <delayq/timer.h>
 #include <inttypes.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -149,6 +150,50 @@ static void change_a_held_item(void)
     EXPECT(delayq_done(queue, item.id) == -ENOENT);
 }
 
+static void retry_and_finish(void)
+{
+    struct delayq_item item = take_one();
+    EXPECT(delayq_retry(queue, item.id, 0) == 0);
+    fired("move", at(item, 1000));
+    fired("done", at(item, 1000));
+    EXPECT(delayq_take(queue, &item) == 0);
+    delivered(item);
+    EXPECT(delayq_reschedule_at(queue, item.id, 3000) == 0);
+    fired("move", at(item, 3000));
+    EXPECT(delayq_finish(queue, item.id) == 0);
+    fired("done", at(item, DELAYQ_NEVER));
+}
+
+static void do_nothing(struct delayq_timer *timer, void *arg)
+{
+    (void)timer, (void)arg;
+}
+
+static void use_a_timer(void)
+{
+    static struct delayq_timer timer;
+    struct delayq_item item;
+    struct delayq_options options = {.clock = DELAYQ_CLOCK_MANUAL};
+    EXPECT(delayq_create_timers(&queue, &options) == 0);
+    EXPECT(delayq_timer_init(&timer, queue, do_nothing, NULL) == 0);
+    EXPECT(delayq_timer_start(&timer, 50, 0) == 0 && delayq_peek(queue, &item) == 0);
+    fired("offer", item);
+    EXPECT(delayq_timer_start(&timer, 20, 0) == DELAYQ_TIMER_STARTED);
+    fired("move", at(item, 20));
+    EXPECT(delayq_timer_start(&timer, 30, 0) == DELAYQ_TIMER_STARTED); /* With no lock. */
+    fired("move", at(item, 30));
+    EXPECT(delayq_timer_stop(&timer) == DELAYQ_TIMER_STARTED && delayq_timer_stop(&timer) == 0);
+    fired("remove", at(item, 30));
+    EXPECT(delayq_timer_start(&timer, 0, 70) == 0);
+    fired("offer", at(item, 0));
+    EXPECT(delayq_dispatch(queue, 1, NULL, NULL) == 1);
+    delivered(at(item, 0));
+    fired("done", at(item, 70));
+    EXPECT(delayq_timer_close(&timer) == DELAYQ_TIMER_STARTED);
+    fired("remove", at(item, 70));
+    delayq_destroy(queue);
+}
+
 static void run_a_loop(void)
 {
     struct delayq_item item = offer_at(900);
@@ -161,7 +206,7 @@ static void run_a_loop(void)
     delayq_loop_destroy(loop);
 }
 
-static void move_the_timer(void)
+static void move_the_descriptor(void)
 {
     EXPECT(delayq_create(&queue, NULL) == 0 && delayq_fd(queue) >= 0);
     struct delayq_item head = offer_at(delayq_now(queue) + DELAYQ_SEC(3600));
@@ -190,11 +235,14 @@ int main(int argc, char **argv)
         change_pending_items();
         deliver_items();
         repeat_an_item();
-        if (holds)
+        if (holds) {
             change_a_held_item();
+            retry_and_finish();
+        }
         run_a_loop();
         delayq_destroy(queue);
     }
-    move_the_timer();
+    use_a_timer();
+    move_the_descriptor();
     return fclose(expected) != 0;
 }

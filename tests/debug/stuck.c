@@ -5,7 +5,7 @@
 #include "support/expect.h"
 #include "support/random.h"
 
-#include <delayq.h>
+#include <delayq/timer.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -28,6 +28,7 @@ static delayq_id awaited;
 static pid_t task;
 static sem_t started;
 static char jobs[100];
+static struct delayq_timer all_timers[100];
 
 __attribute__((noinline)) void staged(void)
 {
@@ -130,6 +131,8 @@ static void *play(void *role)
     task = gettid();
     if (strcmp(role, "callback") == 0)
         delayq_dispatch(queue, 1, stay, NULL);
+    if (strcmp(role, "runner") == 0)
+        delayq_run_timers(queue, NULL);
     if (strcmp(role, "holder") == 0) {
         delayq_lock(queue);
         delayq_lock(other);
@@ -142,6 +145,10 @@ static void *play(void *role)
         delayq_put(queue, 0, NULL, NULL, DELAYQ_NEVER, NULL);
     else if (strcmp(role, "cancel") == 0)
         delayq_cancel(queue, awaited, NULL, DELAYQ_NEVER, NULL);
+    else if (strcmp(role, "flush") == 0)
+        delayq_flush(queue, DELAYQ_NEVER, DELAYQ_NEVER, NULL);
+    else if (strcmp(role, "close") == 0)
+        delayq_timer_close(&all_timers[0]);
     else
         delayq_size(strcmp(role, "lock") == 0 ? queue : other);
     return NULL;
@@ -170,8 +177,8 @@ static void start(const char *role)
 
 static void threads(void)
 {
-    static const char *const roles[] = {"callback", "take",   "take", "take",      "put",
-                                        "cancel",   "holder", "lock", "other-lock"};
+    static const char *const roles[] = {"callback", "take",  "take",   "take", "put",
+                                        "cancel",   "flush", "holder", "lock", "other-lock"};
     create(DELAYQ_HOLD, DELAYQ_CLOCK_MONOTONIC, 2);
     EXPECT(delayq_create(&other, NULL) == 0 && sem_init(&started, 0, 0) == 0);
     int64_t now = delayq_now(queue);
@@ -180,6 +187,39 @@ static void threads(void)
     for (size_t i = 0; i < sizeof(roles) / sizeof(*roles); i++)
         start(roles[i]);
     sleep(1);
+    staged();
+}
+
+void on_stuck(struct delayq_timer *timer, void *arg)
+{
+    (void)timer;
+    stay(&(struct delayq_item){0}, arg);
+}
+
+void on_idle(struct delayq_timer *timer, void *arg)
+{
+    (void)timer, (void)arg;
+}
+
+/* Two run, and one of those is being closed. The rest were postponed into the opposite order. */
+static void timers(void)
+{
+    struct delayq_options options = {.clock = DELAYQ_CLOCK_MANUAL};
+    EXPECT(delayq_create_timers(&queue, &options) == 0 && sem_init(&started, 0, 0) == 0);
+    for (int i = 0; i < 100; i++)
+        EXPECT(delayq_timer_init(&all_timers[i], queue, i < 2 ? on_stuck : on_idle, jobs + i) == 0);
+    for (int i = 0; i < 2; i++) {
+        EXPECT(delayq_timer_start(&all_timers[i], 0, DELAYQ_SEC(5)) == 0);
+        start("runner");
+        delayq_advance(queue, DELAYQ_SEC(1));
+    }
+    start("close");
+    for (int i = 2; i < 90; i++)
+        EXPECT(delayq_timer_start(&all_timers[i], DELAYQ_SEC(i), 0) == 0);
+    print_stats();
+    for (int i = 2; i < 90; i++)
+        EXPECT(delayq_timer_start(&all_timers[i], DELAYQ_SEC(200 - i), 0) == DELAYQ_TIMER_STARTED);
+    printf("timer %p %p\n", (void *)&all_timers[89], (void *)(jobs + 89));
     staged();
 }
 
@@ -212,7 +252,7 @@ int main(int argc, char **argv)
         void (*stage)(void);
     } scenes[] = {
         {"items", items}, {"many", many},           {"threads", threads},
-        {"calls", calls}, {"destroyed", destroyed},
+        {"calls", calls}, {"destroyed", destroyed}, {"timers", timers},
     };
     for (size_t i = 0; argc == 2 && i < sizeof(scenes) / sizeof(*scenes); i++)
         if (strcmp(argv[1], scenes[i].name) == 0)

@@ -24,7 +24,7 @@ def both(scene: str, *commands: str, program: str = "stuck") -> tuple[str, str]:
 def items(output: str) -> list[tuple[str, str]]:
     """The state, id and data of each item, and its time."""
     return [(" ".join(words), time) for *words, time in
-            re.findall(r"^  (pending|held\S*) +(\d+) +(0x\w+)  (.*)", output, re.MULTILINE)]
+            re.findall(r"^  (pending|started|held\S*|running\S*) +(\d+) +(0x\w+)  (.*)", output, re.MULTILINE)]
 
 
 def seconds(before: str, output: str) -> float:
@@ -68,7 +68,8 @@ class Command(unittest.TestCase):
             held = items(output)[0][0].split()[1]
             says = {"callback": f"is in a callback, for {held}", "take": "waits in a take",
                     "put": "waits in a put, for room", "lock": "waits for the lock",
-                    "cancel": f"waits in a cancel, for delayq_done of {held}"}
+                    "cancel": f"waits in a cancel, for the hold of {held} to end",
+                    "flush": "waits in a flush"}
             roles = [line.split() for line in lines_after("role ", process)]
             self.assertCountEqual(
                 [line.partition(", to wake")[0] for line in lines_after("  thread ", output)],
@@ -82,6 +83,25 @@ class Command(unittest.TestCase):
         self.assertTrue(1 <= seconds("held for ", process) < 300)
         self.assertIn("the queue's last reading", core)
         self.assertTrue(0.9 <= seconds("date is ", core) < 300)
+
+    def test_it_shows_timers_with_their_functions_and_true_deadlines(self) -> None:
+        process, core = both("timers", "delayq queue 4")
+        timer, arg = lines_after("timer ", process)[0].split()
+        for output in (process, core):
+            (closed, _), (running, _), (first, _), _ = found = items(output)
+            self.assertEqual([closed.split()[0], running.split()[0], first.split()[::2]],
+                             ["running-closed", "running", ["started", timer]])
+            self.assertEqual([re.sub(r"0x\w+ | with .*", "", time) for _, time in found], [
+                "running for 2.000s", "running for 1.000s, every 5.000s, calls <on_stuck>",
+                "due in 111.000s, calls <on_idle>", "due in 112.000s, calls <on_idle>"])
+            self.assertTrue(found[2][1].endswith(f" with {arg}"))
+            report = output[output.index("queue 0x"):]
+            for figure in lines_after("stats ", process)[0].split():
+                self.assertIn(figure, report.split())
+            self.assertIn("open for timers", report)
+            self.assertIn("100 in all, 10 stopped", report)
+            closer = re.findall(r"waits for (thread \d+)'s callback to return", report)
+            self.assertIn(f"{closer[0]} is in a callback, for {closed.split()[1]}", report)
 
     def test_it_takes_the_cpp_classes(self) -> None:
         output = live("", "delayq plain", "delayq *holding", "delayq timers", program="wrapped")
