@@ -7,6 +7,7 @@
 #include "support/check.h"
 #include "support/expect.h"
 
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -262,6 +263,9 @@ TEST_VARIANT(under_mlockall_a_queue_grows, only_to_the_limit, MCL_CURRENT | MCL_
 static void under_mlockall_a_queue_grows(void)
 {
     needs_mappings();
+    const char *emulator = getenv("EMULATOR");
+    if (emulator && *emulator)
+        skip_because("qemu-user loses a mapping that mremap has refused to move");
     pid_t child = fork();
     if (child == 0)
         _exit(grow_with_locked_memory());
