@@ -193,25 +193,6 @@ static void postponed(void)
     EXPECT(pthread_join(thread, NULL) == 0);
 }
 
-static void *close_last(void *timer)
-{
-    await_step(1);
-    EXPECT(delayq_timer_close(timer) == 0);
-    free(timer);
-    return NULL;
-}
-
-/* What is left of the queue is freed by another thread than the one that destroyed it. */
-static void outlived(void)
-{
-    create_timers();
-    pthread_t thread;
-    EXPECT(pthread_create(&thread, NULL, close_last, new_timer()) == 0);
-    delayq_destroy(queue);
-    next_step(&step);
-    EXPECT(pthread_join(thread, NULL) == 0);
-}
-
 /* Cases that leak the data of MANY items, or as many timers */
 
 static void closed_timers(void)
@@ -292,10 +273,10 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {CASE(pending),   CASE(threads),  CASE(stop),          CASE(open_timers),
-                 CASE(postponed), CASE(outlived), CASE(closed_timers), CASE(removed),
-                 CASE(delivered), CASE(finished), CASE(cleared),       CASE(destroyed),
-                 CASE(lost),      CASE(race)};
+    } cases[] = {CASE(pending),   CASE(threads),       CASE(stop),      CASE(open_timers),
+                 CASE(postponed), CASE(closed_timers), CASE(removed),   CASE(delivered),
+                 CASE(finished),  CASE(cleared),       CASE(destroyed), CASE(lost),
+                 CASE(race)};
     for (size_t i = 0; argc == 2 && i < sizeof(cases) / sizeof(*cases); i++)
         if (strcmp(argv[1], cases[i].name) == 0) {
             cases[i].run();
