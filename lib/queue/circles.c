@@ -1,9 +1,9 @@
-/* Keeps who waits for whose callback. A queue's lock may be held around this file's, never inside.
- */
+/* Keeps who waits for whose callback. */
 #include "../platform.h"
 
 #include "circles.h"
 
+/* A queue's lock may be held around it, but is never taken inside it. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct tree_node *callbacks;
 /* They form no circle. One whose callback is no longer listed counts for nothing. */

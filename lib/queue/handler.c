@@ -9,7 +9,8 @@
 
 struct call {
     struct handler *handler;
-    void (*end)(delayq *queue, delayq_id id, bool awaited);
+    handler_end_fn *end;
+    unsigned generation; /* Of the process that began it. */
 };
 
 struct handler *dq_handler_of(const delayq *queue, delayq_id id)
@@ -53,18 +54,25 @@ int dq_join_handler(delayq *queue, delayq_id id)
     return result;
 }
 
-/* The caller drops the handler's reference. */
+/* Fails as dq_queue_error does, without entering. The caller drops the handler's reference. */
 static int enter_and_end(const struct call *call)
 {
-    delayq *queue = call->handler->callback.queue;
-    int error = dq_enter_unless_destroyed(queue, CONSUMER);
-    if (error == 0 && dq_remove_handler(queue, call->handler)) {
-        bool awaited = dq_wake_joiners(queue, call->handler);
-        if (call->end)
-            call->end(queue, call->handler->id, awaited);
+    struct handler *handler = call->handler;
+    delayq *queue = handler->callback.queue;
+    if (call->generation != dq_generation) /* A child of fork starts with no handlers. */
+        return dq_enter_unless_destroyed(queue, CONSUMER);
+    dq_lock_acquire(&queue->lock, CONSUMER);
+    delayq_id id = handler->id;
+    dq_remove_handler(queue, handler);
+    dq_release_id(handler);
+    bool awaited = dq_wake_joiners(queue, handler);
+    if (!dq_is_usable(queue)) {
+        dq_leave(queue);
+        return -ESHUTDOWN;
     }
-    dq_release_id(call->handler);
-    return error;
+    if (call->end)
+        call->end(queue, id, awaited);
+    return 0;
 }
 
 static void end_unwound_call(void *arg)
@@ -77,9 +85,9 @@ static void end_unwound_call(void *arg)
 }
 
 int dq_call_handler(delayq *queue, struct handler *handler, void (*function)(void *), void *arg,
-                    void (*end)(delayq *queue, delayq_id id, bool awaited))
+                    handler_end_fn *end)
 {
-    struct call call = {handler, end};
+    struct call call = {handler, end, dq_generation};
     dq_add_handler(queue, handler);
     dq_leave(queue);
     pthread_cleanup_push(end_unwound_call, &call);

@@ -60,12 +60,14 @@ bool dq_caller_holds_an_item(const delayq *queue);
  */
 int dq_join_handler(delayq *queue, delayq_id id);
 
+/* `awaited` is whether a thread was waiting for the handler. */
+typedef void handler_end_fn(delayq *queue, delayq_id id, bool awaited);
+
 /*
- * Leaves the queue, calls `function`, and enters again. `end` is called then, with whether a thread
- * was waiting, and so it is if the function is cancelled or throws. Fails as dq_queue_error does,
- * without entering.
+ * Leaves the queue, calls `function`, enters again, and calls `end`, which may be NULL. The last
+ * two steps follow a cancellation or an exception too. Fails as dq_queue_error does, without them.
  */
 int dq_call_handler(delayq *queue, struct handler *handler, void (*function)(void *), void *arg,
-                    void (*end)(delayq *queue, delayq_id id, bool awaited));
+                    handler_end_fn *end);
 
 #endif

@@ -1,7 +1,6 @@
 /* The public calls on a queue as a whole: its life cycle, lock, memory and clock. */
 #include "../platform.h"
 
-#include "../sanitizers.h"
 #include "hash.h"
 #include "queue.h"
 
@@ -88,36 +87,6 @@ void delayq_close(delayq *queue)
     atomic_store(&queue->postponing.generation, 0);
     dq_note_change(queue);
     dq_leave(queue);
-}
-
-void dq_drop_reference(delayq *queue)
-{
-    dq_show_release(&queue->references);
-    if (atomic_fetch_sub(&queue->references, 1) != 1)
-        return;
-    dq_show_acquire(&queue->references);
-    dq_lock_destroy(&queue->lock);
-    free(queue);
-}
-
-/* A timer, a loop or a dispatch may outlive it, and then finds only that it is destroyed. */
-void delayq_destroy(delayq *queue)
-{
-    if (!queue)
-        return;
-    /* The owners of its timers may be closing them at this moment. */
-    bool entered = dq_is_for_timers(queue) && dq_enter(queue, PRODUCER) == 0;
-    atomic_store(&queue->generation, 0);
-    atomic_store(&queue->postponing.generation, 0);
-    queue->unlocked_generation = 0;
-    dq_store_release(&queue->store);
-    /* Not disarmed first: a child of fork shares its parent's timer. */
-    dq_close_fd(queue->descriptor.fd);
-    if (entered) {
-        dq_lock_set_depth(&queue->lock, 0);
-        dq_lock_release(&queue->lock);
-    }
-    dq_drop_reference(queue);
 }
 
 void delayq_lock(delayq *queue)

@@ -1,5 +1,4 @@
-/* The public calls for a thread that consumes by itself: the takes, the poll, and running timers.
- */
+/* The public calls for a thread that consumes by itself: take, poll, and run timers. */
 #include "../platform.h"
 
 #include "timer_run.h"

@@ -35,10 +35,13 @@ static delayq *queue_of(struct delayq_timer *timer)
     return atomic_load_explicit(&dq_timer(timer)->queue, memory_order_acquire);
 }
 
-/* Its slot, and not its memory, says whether it is still open. Returns the slot's state. */
+/*
+ * Returns the state of the timer's slot. That says whether it is open, as a close or the queue's
+ * destruction may have come since `queue` was read.
+ */
 ALWAYS_INLINE int enter_if_open(delayq *queue, delayq_id id)
 {
-    int error = queue ? dq_enter_unless_destroyed(queue, PRODUCER) : -ESHUTDOWN;
+    int error = queue ? dq_enter(queue, PRODUCER) : -ESHUTDOWN;
     if (error < 0)
         return error;
     int state = dq_store_state(&queue->store, id);
@@ -189,25 +192,29 @@ int delayq_timer_stop(struct delayq_timer *timer)
 static int wait_and_leave(delayq *queue, delayq_id id, int bits)
 {
     int waited;
-    while ((waited = dq_join_handler(queue, id)) > 0 && dq_is_usable(queue))
+    while ((waited = dq_join_handler(queue, id)) > 0)
         stop(queue, id);
-    if (dq_is_usable(queue))
-        dq_leave(queue);
-    else
-        dq_lock_release(&queue->lock);
+    dq_leave(queue);
     dq_drop_reference(queue);
     return waited < 0 ? waited : bits;
 }
 
-/* Its function may have closed it, and still be using what the caller will free. */
-static int wait_for_closed(delayq *queue, delayq_id id)
+/*
+ * For a timer that cannot be entered. Its function may have closed it or destroyed the queue, and
+ * still be using what the caller will free. `queue` is from queue_of.
+ */
+static int wait_unentered(delayq *queue, struct timer *timer, delayq_id id)
 {
+    if (queue) {
+        dq_show_acquire(&queue->generation);
+    } else {
+        dq_show_acquire(&timer->queue);
+        queue = atomic_load(&timer->closed_in);
+    }
     if (!queue || !dq_reference_by_callback(queue, id))
         return 0;
-    if (dq_enter_unless_destroyed(queue, PRODUCER) == 0)
-        return wait_and_leave(queue, id, stop(queue, id));
-    dq_drop_reference(queue);
-    return 0;
+    dq_lock_acquire(&queue->lock, PRODUCER);
+    return wait_and_leave(queue, id, stop(queue, id));
 }
 
 int delayq_timer_stop_wait(struct delayq_timer *timer)
@@ -217,49 +224,61 @@ int delayq_timer_stop_wait(struct delayq_timer *timer)
     delayq *queue = queue_of(timer);
     delayq_id id = dq_timer(timer)->id;
     int error = enter_if_open(queue, id);
-    if (error >= 0) {
-        dq_add_reference(queue);
-        return wait_and_leave(queue, id, stop(queue, id));
-    }
-    return wait_for_closed(queue ? queue : dq_timer(timer)->closed_in, id) < 0 ? -EDEADLK : error;
+    if (error < 0)
+        return wait_unentered(queue, dq_timer(timer), id) < 0 ? -EDEADLK : error;
+    dq_add_reference(queue);
+    return wait_and_leave(queue, id, stop(queue, id));
 }
 
-/* The caller gets the timer's reference. */
-static void mark_closed(delayq *queue, struct timer *timer)
+/* Returns whether the caller has got the timer's reference. */
+static bool detach(struct timer *timer)
+{
+    dq_show_release(&timer->queue);
+    return atomic_exchange(&timer->queue, NULL);
+}
+
+/* For a timer that is stopped, though it may be running. */
+static void close_slot(delayq *queue, struct timer *timer)
 {
     for (struct handler *each = queue->handlers; each; each = each->next) {
         if (each->id == timer->id) {
             dq_list_callback(&each->callback, timer->id);
-            timer->closed_in = queue;
+            atomic_store(&timer->closed_in, queue);
         }
     }
-    if (dq_store_state(&queue->store, timer->id) == STOPPED)
-        dq_store_drop_stopped(&queue->store, dq_slot_of(timer->id));
-    else
-        dq_store_change_hold(&queue->store, dq_slot_of(timer->id), HELD_CANCELLED, DELAYQ_NEVER);
-    dq_show_release(&timer->queue);
-    atomic_store_explicit(&timer->queue, NULL, memory_order_release);
+    struct store *store = &queue->store;
+    uint32_t slot = dq_slot_of(timer->id);
+    if (dq_store_state(store, timer->id) == STOPPED) {
+        dq_store_drop_stopped(store, slot);
+    } else {
+        dq_store_change_hold(store, slot, HELD_CANCELLED, DELAYQ_NEVER);
+        dq_store_slots(store)[slot].data = NULL;
+    }
 }
 
 int delayq_timer_close(struct delayq_timer *timer)
 {
     if (!timer)
         return -EINVAL;
+    struct timer *inner = dq_timer(timer);
     delayq *queue = queue_of(timer);
-    delayq_id id = dq_timer(timer)->id;
+    delayq_id id = inner->id;
     if (enter_if_open(queue, id) >= 0) {
         int bits = stop(queue, id);
-        mark_closed(queue, dq_timer(timer));
+        close_slot(queue, inner);
+        detach(inner);
         return wait_and_leave(queue, id, bits);
     }
-    if (!queue || dq_is_usable(queue)) {
-        dq_show_acquire(&dq_timer(timer)->queue);
-        return wait_for_closed(queue ? queue : dq_timer(timer)->closed_in, id);
+    /* A queue that is destroyed, or is the parent's, will never touch the timer again. */
+    bool has_reference = false;
+    if (queue && !dq_is_usable(queue)) {
+        atomic_store(&inner->closed_in, queue);
+        has_reference = detach(inner);
     }
-    /* The queue is destroyed, or is the parent's. It will never touch the timer again. */
-    if (atomic_exchange(&dq_timer(timer)->queue, NULL))
+    int result = wait_unentered(queue, inner, id);
+    if (has_reference)
         dq_drop_reference(queue);
-    return 0;
+    return result;
 }
 
 /* Looking */

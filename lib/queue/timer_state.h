@@ -8,7 +8,7 @@
  *   HELD            Running. If it has a period, it will repeat.
  *   HELD_AGAIN      Running, and started again
  *   HELD_CLEARED    Running, and stopped
- *   HELD_CANCELLED  Running, and closed: its memory may be gone
+ *   HELD_CANCELLED  Running, and closed. Its memory may be gone, so the slot's data is NULL.
  *
  * A start that only postpones writes the timer and not the slot. So a slot may be earlier than its
  * timer, and never later. Such a slot is stale, and is moved when it comes to be the head.
@@ -34,8 +34,8 @@ struct __attribute__((may_alias)) timer {
     delayq_timer_fn *function;
     void *arg;
     int64_t last_tick; /* The deadline of its latest run. */
-    /* Its queue, if it was closed while running. That may since have been freed. */
-    delayq *closed_in;
+    /* Where a later close looks for its function, if that may be running. It has no reference. */
+    _Atomic(delayq *) closed_in;
 };
 
 /* 32-bit x86 aligns the public structure to only 4 bytes, and an atomic needs 8. */
