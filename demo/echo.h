@@ -3,7 +3,7 @@
 #define DEMO_ECHO_H
 
 #include <arpa/inet.h>
-#include <delayq.h>
+#include <delayq/timer.h>
 #include <err.h>
 #include <signal.h>
 #include <stdio.h>
@@ -19,28 +19,32 @@
 #define TIMEOUT_BATCH 1024
 
 struct connection {
+    struct delayq_timer idle; /* First, so that a pointer to it points to the connection too. */
     int fd;
-    delayq_id timeout;
     size_t sent; /* While this is less than `length`, the rest is sent and nothing more is read. */
     size_t length;
     char buffer[4096];
 };
 
-/* Postpones the timeout, or sets one if the connection is new or its timeout has just expired. */
-static inline int keep_alive(delayq *queue, struct connection *connection, int64_t idle_time)
+static inline void drop(struct connection *connection)
 {
-    int error = delayq_reschedule(queue, connection->timeout, idle_time);
-    if (error == -ENOENT)
-        error = delayq_offer(queue, idle_time, connection, &connection->timeout);
-    return error;
-}
-
-static inline void drop(delayq *queue, struct connection *connection)
-{
-    /* -ENOENT is harmless: the only consumer is this thread. */
-    delayq_remove(queue, connection->timeout, NULL);
+    delayq_timer_close(&connection->idle);
     close(connection->fd);
     free(connection);
+}
+
+/* Its timer is not yet started. On failure it closes `fd`, and returns NULL. */
+static inline struct connection *new_connection(int fd, delayq *timers, delayq_timer_fn *on_idle,
+                                                void *server)
+{
+    struct connection *connection = calloc(1, sizeof(*connection));
+    if (!connection || delayq_timer_init(&connection->idle, timers, on_idle, server) < 0) {
+        close(fd);
+        free(connection);
+        return NULL;
+    }
+    connection->fd = fd;
+    return connection;
 }
 
 /* Exits on a negative errno value, as delayq and liburing return them. */

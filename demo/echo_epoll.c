@@ -1,6 +1,6 @@
 /*
  * An echo server on its own epoll loop, which closes connections that move no bytes for a while.
- * Each connection is one item in the queue, and the queue is one descriptor in the loop.
+ * Each connection has a timer, and their queue is one descriptor in the loop.
  *
  * Usage: echo_epoll [IDLE_MILLISECONDS]
  */
@@ -16,9 +16,10 @@
 
 struct server {
     delayq *queue;
+    struct delayq_timer accept_pause;
     int64_t idle_time;
     int epoll;
-    int listener; /* Its address stands for it, in epoll and in the queue. */
+    int listener; /* The address of each of these two stands for it in epoll. */
     int signals;
 };
 
@@ -28,7 +29,7 @@ static int watch(struct server *server, int operation, int fd, uint32_t events, 
     return epoll_ctl(server->epoll, operation, fd, &event) < 0 ? -errno : 0;
 }
 
-/* Returns 0 if it moved bytes, -EAGAIN if it could not, or what has ended the connection. */
+/* Fails with -EAGAIN if it could move no bytes, or with what has ended the connection. */
 static int echo(struct server *server, struct connection *connection)
 {
     bool was_blocked = connection->sent < connection->length;
@@ -46,23 +47,26 @@ static int echo(struct server *server, struct connection *connection)
     else if (errno != EAGAIN || was_blocked)
         return -errno;
     bool blocked = connection->sent < connection->length;
-    int error = keep_alive(server->queue, connection, server->idle_time);
+    int error = delayq_timer_start(&connection->idle, server->idle_time, 0);
     if (error < 0 || blocked == was_blocked)
         return error;
     return watch(server, EPOLL_CTL_MOD, connection->fd, blocked ? EPOLLOUT : EPOLLIN, connection);
 }
 
+static void on_idle(struct delayq_timer *timer, void *server)
+{
+    struct connection *connection = (struct connection *)timer;
+    /* One more try: it may have spoken in time, while this process was busy or stopped. */
+    if (echo(server, connection) < 0)
+        drop(connection);
+}
+
 static void admit(struct server *server, int fd)
 {
-    struct connection *connection = calloc(1, sizeof(*connection));
-    if (!connection) {
-        close(fd);
-        return;
-    }
-    connection->fd = fd;
-    if (delayq_offer(server->queue, server->idle_time, connection, &connection->timeout) < 0 ||
-        watch(server, EPOLL_CTL_ADD, fd, EPOLLIN, connection) < 0)
-        drop(server->queue, connection);
+    struct connection *connection = new_connection(fd, server->queue, on_idle, server);
+    if (connection && (delayq_timer_start(&connection->idle, server->idle_time, 0) < 0 ||
+                       watch(server, EPOLL_CTL_ADD, fd, EPOLLIN, connection) < 0))
+        drop(connection);
 }
 
 static void watch_listener(struct server *server, int operation, uint32_t events)
@@ -78,7 +82,7 @@ static void on_listener(struct server *server)
     } else if (errno != EAGAIN && errno != ECONNABORTED) {
         warn("accept");
         watch_listener(server, EPOLL_CTL_MOD, 0);
-        check(delayq_offer(server->queue, ACCEPT_PAUSE, &server->listener, NULL), "delayq_offer");
+        check(delayq_timer_start(&server->accept_pause, ACCEPT_PAUSE, 0), "delayq_timer_start");
     }
 }
 
@@ -86,16 +90,13 @@ static void on_connection(struct server *server, struct connection *connection)
 {
     int error = echo(server, connection);
     if (error < 0 && error != -EAGAIN)
-        drop(server->queue, connection);
+        drop(connection);
 }
 
-static void on_due(const struct delayq_item *item, void *arg)
+static void resume_accepting(struct delayq_timer *timer, void *server)
 {
-    struct server *server = arg;
-    if (item->data == &server->listener)
-        watch_listener(server, EPOLL_CTL_MOD, EPOLLIN);
-    else if (echo(server, item->data) < 0) /* It may have spoken in time, while we were busy. */
-        drop(server->queue, item->data);
+    (void)timer;
+    watch_listener(server, EPOLL_CTL_MOD, EPOLLIN);
 }
 
 static void serve(struct server *server)
@@ -119,21 +120,22 @@ static void serve(struct server *server)
         }
         /* Last, as it frees connections that `events` may point to. */
         if (due)
-            check(delayq_dispatch(server->queue, TIMEOUT_BATCH, on_due, server), "delayq_dispatch");
+            check(delayq_dispatch(server->queue, TIMEOUT_BATCH, NULL, NULL), "delayq_dispatch");
     }
 }
 
 static void release(const struct delayq_item *item, void *arg)
 {
-    struct server *server = arg;
-    if (item->data != &server->listener)
-        drop(server->queue, item->data);
+    (void)arg;
+    drop(item->data);
 }
 
 int main(int argc, char **argv)
 {
     struct server server = {.idle_time = parse_idle_time(argc, argv)};
-    check(delayq_create(&server.queue, NULL), "delayq_create");
+    check(delayq_create_timers(&server.queue, NULL), "delayq_create_timers");
+    check(delayq_timer_init(&server.accept_pause, server.queue, resume_accepting, &server),
+          "delayq_timer_init");
     int timer = check(delayq_fd(server.queue), "delayq_fd");
     server.epoll = epoll_create1(EPOLL_CLOEXEC);
     if (server.epoll < 0)
@@ -149,7 +151,8 @@ int main(int argc, char **argv)
     close(server.epoll);
     close(server.listener);
     close(server.signals);
-    delayq_clear(server.queue, release, &server);
+    delayq_timer_close(&server.accept_pause);
+    delayq_clear(server.queue, release, NULL); /* Every connection has a started timer. */
     delayq_destroy(server.queue);
     return 0;
 }

@@ -1,9 +1,11 @@
 /*
  * An echo server on its own io_uring ring, which closes connections that move no bytes for a while.
- * Each connection is one item in the queue, and the queue is one poll on the ring.
+ * Each connection has a timer, and their queue is one multishot poll on the ring.
  *
  * A connection always has one recv or send under way, and the kernel may use its buffer until that
  * completes. So a timeout only cancels the request, and only a completion frees the connection.
+ * That also spares a peer that spoke in time while this process was stopped: its recv has
+ * succeeded.
  *
  * Build: cc echo_uring.c $(pkg-config --cflags --libs delayq liburing)
  * Usage: echo_uring [IDLE_MILLISECONDS]
@@ -21,6 +23,7 @@
 
 struct server {
     delayq *queue;
+    struct delayq_timer accept_pause;
     int64_t idle_time;
     struct io_uring ring;
     size_t requests; /* Under way. */
@@ -39,11 +42,18 @@ static struct io_uring_sqe *new_request(struct server *server)
     return request;
 }
 
-static void start_poll(struct server *server, int *fd)
+static void watch_signals(struct server *server)
 {
     struct io_uring_sqe *request = new_request(server);
-    io_uring_prep_poll_add(request, *fd, POLLIN);
-    io_uring_sqe_set_data(request, fd);
+    io_uring_prep_poll_add(request, server->signals, POLLIN);
+    io_uring_sqe_set_data(request, &server->signals);
+}
+
+static void watch_timer(struct server *server)
+{
+    struct io_uring_sqe *request = new_request(server);
+    io_uring_prep_poll_multishot(request, server->timer, POLLIN);
+    io_uring_sqe_set_data(request, &server->timer);
 }
 
 static void start_accept(struct server *server)
@@ -64,8 +74,8 @@ static void start_cancel(struct server *server, void *data)
 
 static void start_transfer(struct server *server, struct connection *connection)
 {
-    if (keep_alive(server->queue, connection, server->idle_time) < 0) {
-        drop(server->queue, connection);
+    if (delayq_timer_start(&connection->idle, server->idle_time, 0) < 0) {
+        drop(connection);
         return;
     }
     struct io_uring_sqe *request = new_request(server);
@@ -81,7 +91,7 @@ static void start_transfer(struct server *server, struct connection *connection)
 static void on_transfer(struct server *server, struct connection *connection, int count)
 {
     if (count <= 0) {
-        drop(server->queue, connection);
+        drop(connection);
         return;
     }
     if (connection->sent < connection->length) {
@@ -93,15 +103,16 @@ static void on_transfer(struct server *server, struct connection *connection, in
     start_transfer(server, connection);
 }
 
+static void on_idle(struct delayq_timer *timer, void *server)
+{
+    start_cancel(server, (struct connection *)timer);
+}
+
 static void admit(struct server *server, int fd)
 {
-    struct connection *connection = calloc(1, sizeof(*connection));
-    if (!connection) {
-        close(fd);
-        return;
-    }
-    connection->fd = fd;
-    start_transfer(server, connection);
+    struct connection *connection = new_connection(fd, server->queue, on_idle, server);
+    if (connection)
+        start_transfer(server, connection);
 }
 
 static void on_accept(struct server *server, int result)
@@ -113,41 +124,45 @@ static void on_accept(struct server *server, int result)
         return;
     }
     warnx("accept: %s", strerror(-result));
-    check(delayq_offer(server->queue, ACCEPT_PAUSE, &server->listener, NULL), "delayq_offer");
+    check(delayq_timer_start(&server->accept_pause, ACCEPT_PAUSE, 0), "delayq_timer_start");
 }
 
-static void on_due(const struct delayq_item *item, void *arg)
+static void resume_accepting(struct delayq_timer *timer, void *server)
 {
-    struct server *server = arg;
-    if (item->data == &server->listener)
-        start_accept(server);
-    else
-        start_cancel(server, item->data);
+    (void)timer;
+    start_accept(server);
 }
 
-static void on_timer(struct server *server, int result)
+/* The kernel may end a multishot poll, as when completions overflow. Then `more` is false. */
+static void on_timer(struct server *server, int result, bool more)
 {
-    check(result, "poll");
-    int count = delayq_dispatch(server->queue, TIMEOUT_BATCH, on_due, server);
-    if (count == -ESHUTDOWN)
+    if (result != -ECANCELED)
+        check(result, "poll");
+    int count = delayq_dispatch(server->queue, TIMEOUT_BATCH, NULL, NULL);
+    if (count == -ESHUTDOWN) {
+        if (more)
+            start_cancel(server, &server->timer);
         return;
+    }
     check(count, "delayq_dispatch");
-    start_poll(server, &server->timer);
+    if (!more)
+        watch_timer(server);
 }
 
-static void cancel_item(const struct delayq_item *item, void *server)
+static void cancel_transfer(const struct delayq_item *item, void *server)
 {
     start_cancel(server, item->data);
 }
 
-/* Ends every request. A closed queue fails keep_alive, and once empty it ends the timer's poll. */
+/* Ends every request. A closed queue starts no timer, and once empty it gives -ESHUTDOWN. */
 static void on_signal(struct server *server, int result)
 {
     check(result, "poll");
     server->stopping = true;
     start_cancel(server, &server->listener);
+    delayq_timer_close(&server->accept_pause);
     delayq_close(server->queue);
-    delayq_clear(server->queue, cancel_item, server);
+    delayq_clear(server->queue, cancel_transfer, server);
 }
 
 static void serve(struct server *server)
@@ -162,10 +177,12 @@ static void serve(struct server *server)
         }
         void *source = io_uring_cqe_get_data(completion);
         int result = completion->res;
+        bool more = completion->flags & IORING_CQE_F_MORE;
         io_uring_cqe_seen(&server->ring, completion);
-        server->requests--;
+        if (!more)
+            server->requests--;
         if (source == &server->timer)
-            on_timer(server, result);
+            on_timer(server, result, more);
         else if (source == &server->signals)
             on_signal(server, result);
         else if (source == &server->listener)
@@ -192,13 +209,15 @@ static void open_ring(struct io_uring *ring)
 int main(int argc, char **argv)
 {
     struct server server = {.idle_time = parse_idle_time(argc, argv)};
-    check(delayq_create(&server.queue, NULL), "delayq_create");
+    check(delayq_create_timers(&server.queue, NULL), "delayq_create_timers");
+    check(delayq_timer_init(&server.accept_pause, server.queue, resume_accepting, &server),
+          "delayq_timer_init");
     open_ring(&server.ring);
     server.timer = check(delayq_fd(server.queue), "delayq_fd");
     server.signals = open_stop_signals();
     server.listener = listen_on_loopback(0);
-    start_poll(&server, &server.timer);
-    start_poll(&server, &server.signals);
+    watch_timer(&server);
+    watch_signals(&server);
     start_accept(&server);
 
     serve(&server);

@@ -55,11 +55,11 @@ $(WITH_EXAMPLES): $(BUILD)/demo/with_%: demo/with_%.c $(STATIC)
 $(GUIDE): $(BUILD)/docs/pages/%.c: docs/%.md
 	@mkdir -p $(@D) && tests/code-block c 0 $< >$@
 
-# The header makes sure that the test calls a page's functions with the right types.
+# The header gives each page the guide's functions, and checks the types that the tests call them by.
 $(GUIDE:.c=.o): %.o: %.c tests/support/guide.h $(STATIC)
 	$(call say,CC)$(COMPILE) -UNDEBUG -include tests/support/guide.h -c $< -o $@
 
-$(BUILD)/tests/demo/test_guide: $(GUIDE:.c=.o)
+$(BUILD)/tests/demo/test_guide: $(filter-out %/troubleshooting.o,$(GUIDE:.c=.o))
 $(BUILD)/tests/queue/test_diagnosis: $(BUILD)/docs/pages/guide/troubleshooting.o
 $(BUILD)/tests/demo/test_interleavings_shutdown: $(filter %/guide.o %/shutdown.o,$(GUIDE:.c=.o))
 

@@ -1,10 +1,9 @@
 /*
  * Workers send each connection's heartbeats, while the main thread closes and frees connections.
  *
- * The main thread owns the connections, and a worker only borrows one: see "Freeing the data" in
- * delayq_done(3). So a connection needs no lock or reference count.
+ * Closing a timer waits for its function, so a connection needs no lock or reference count.
  */
-#include <delayq.h>
+#include <delayq/timer.h>
 #include <err.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -21,7 +20,7 @@
 struct connection {
     int fd;
     int peer; /* The other end, which would be on another machine. */
-    delayq_id heartbeat;
+    struct delayq_timer heartbeat;
     long sent;
 };
 
@@ -38,19 +37,20 @@ static int check(int result, const char *what)
     return result;
 }
 
-static void *send_heartbeats(void *queue)
+static void send_heartbeat(struct delayq_timer *timer, void *arg)
 {
-    struct delayq_item item;
-    while (delayq_take(queue, &item) == 0) { /* Its only failure is -ESHUTDOWN. */
-        struct connection *connection = item.data;
-        usleep(500); /* A slow network. */
-        if (send(connection->fd, "!", 1, MSG_NOSIGNAL) == 1)
-            connection->sent++;
-        else if (errno != EAGAIN) /* A peer that is behind misses a heartbeat. */
-            err(1, "send");
-        delayq_repeat(queue, &item, PERIOD, NULL); /* Fails, as it should, once cancelled. */
-        delayq_done(queue, item.id); /* Whatever this returns, `connection` may be gone. */
-    }
+    (void)timer;
+    struct connection *connection = arg;
+    usleep(500); /* A slow network. */
+    if (send(connection->fd, "!", 1, MSG_NOSIGNAL) == 1)
+        connection->sent++;
+    else if (errno != EAGAIN) /* A peer that is behind misses a heartbeat. */
+        err(1, "send");
+}
+
+static void *work(void *queue)
+{
+    check(delayq_run_timers(queue, NULL), "delayq_run_timers");
     return NULL;
 }
 
@@ -61,19 +61,17 @@ static struct connection *open_connection(delayq *queue)
     if (!connection || socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
         err(1, "cannot open a connection");
     *connection = (struct connection){.fd = ends[0], .peer = ends[1]};
-    check(delayq_offer(queue, PERIOD, connection, &connection->heartbeat), "delayq_offer");
+    check(delayq_timer_init(&connection->heartbeat, queue, send_heartbeat, connection),
+          "delayq_timer_init");
+    check(delayq_timer_start(&connection->heartbeat, PERIOD, PERIOD), "delayq_timer_start");
     return connection;
 }
 
-static void close_connection(delayq *queue, struct connection *connection, struct totals *totals)
+static void close_connection(struct connection *connection, struct totals *totals)
 {
-    struct delayq_item item;
-    totals->busy += delayq_get(queue, connection->heartbeat, &item) > DELAYQ_PENDING;
-
-    /* After 0 or -ENOENT, no worker has the connection, and none will get it again. */
-    int error = delayq_cancel(queue, connection->heartbeat, NULL, DELAYQ_NEVER, NULL);
-    if (error != -ENOENT)
-        check(error, "delayq_cancel");
+    /* After this no worker has the connection, and none will get it again. */
+    int state = check(delayq_timer_close(&connection->heartbeat), "delayq_timer_close");
+    totals->busy += (state & DELAYQ_TIMER_RUNNING) != 0;
 
     char beats[256];
     for (ssize_t count; (count = recv(connection->peer, beats, sizeof(beats), 0)) > 0;)
@@ -87,23 +85,23 @@ static void close_connection(delayq *queue, struct connection *connection, struc
 int main(void)
 {
     delayq *queue;
-    check(delayq_create(&queue, &(struct delayq_options){.flags = DELAYQ_HOLD}), "delayq_create");
+    check(delayq_create_timers(&queue, NULL), "delayq_create_timers");
     pthread_t workers[WORKERS];
     for (int i = 0; i < WORKERS; i++)
-        check(-pthread_create(&workers[i], NULL, send_heartbeats, queue), "pthread_create");
+        check(-pthread_create(&workers[i], NULL, work, queue), "pthread_create");
 
     /* About once a millisecond, the oldest connection closes and a new one opens. */
     struct connection *connections[CONNECTIONS];
     struct totals totals = {0};
     for (int i = 0; i < CONNECTIONS + OPEN_AT_ONCE; i++) {
         if (i >= OPEN_AT_ONCE)
-            close_connection(queue, connections[i - OPEN_AT_ONCE], &totals);
+            close_connection(connections[i - OPEN_AT_ONCE], &totals);
         if (i < CONNECTIONS)
             connections[i] = open_connection(queue);
         usleep(1000);
     }
 
-    delayq_close(queue);
+    delayq_close(queue); /* No timer is left, so the workers end. */
     for (int i = 0; i < WORKERS; i++)
         check(-pthread_join(workers[i], NULL), "pthread_join");
     delayq_destroy(queue);

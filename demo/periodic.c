@@ -5,6 +5,7 @@
  * Usage: periodic [WORK_MICROSECONDS]
  */
 #include <delayq/loop.h>
+#include <delayq/timer.h>
 #include <err.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -16,35 +17,37 @@
 #define TICKS 500
 
 struct task {
+    delayq *queue;
+    struct delayq_timer timer;
+    int64_t start;
     unsigned work; /* Microseconds. */
     int64_t ran;
     int64_t skipped;
 };
 
-static void check(int64_t result, const char *what)
+static void check(int result, const char *what)
 {
     if (result < 0)
-        errx(1, "%s: %s", what, strerror((int)-result));
+        errx(1, "%s: %s", what, strerror(-result));
 }
 
-static void on_tick(const struct delayq_item *item, void *queue)
+static void on_tick(struct delayq_timer *timer, void *arg)
 {
-    struct task *task = item->data;
-    if (task->ran + task->skipped >= TICKS) {
-        /* Closed and empty, the queue is finished, which ends delayq_loop_run. */
-        delayq_close(queue);
+    (void)timer;
+    struct task *task = arg;
+    /* Ticks that pass during a run are skipped, and do not pile up. The clock says how many. */
+    int64_t tick = (delayq_now(task->queue) - task->start) / PERIOD;
+    int64_t skipped = tick - task->ran - task->skipped;
+    if (skipped > 0)
+        printf("before tick %" PRId64 ": %" PRId64 " skipped\n", tick, skipped);
+    task->skipped += skipped;
+    if (tick >= TICKS) {
+        delayq_close(task->queue); /* The timer does not repeat, and delayq_loop_run ends. */
         return;
     }
     if (task->work > 0)
         usleep(task->work);
     task->ran++;
-    /* After the work, so that ticks which passed meanwhile are skipped and do not pile up. */
-    int64_t skipped = delayq_repeat(queue, item, PERIOD, NULL);
-    check(skipped, "delayq_repeat");
-    if (skipped > 0)
-        printf("tick %" PRId64 " overran: %" PRId64 " skipped\n", task->ran + task->skipped,
-               skipped);
-    task->skipped += skipped;
 }
 
 static unsigned parse_work(int argc, char **argv)
@@ -61,17 +64,18 @@ static unsigned parse_work(int argc, char **argv)
 int main(int argc, char **argv)
 {
     struct task task = {.work = parse_work(argc, argv)};
-    delayq *queue;
     delayq_loop *loop;
-    check(delayq_create(&queue, NULL), "delayq_create");
-    check(delayq_loop_create(&loop, queue, DELAYQ_BACKEND_AUTO, on_tick, queue),
+    check(delayq_create_timers(&task.queue, NULL), "delayq_create_timers");
+    check(delayq_loop_create(&loop, task.queue, DELAYQ_BACKEND_AUTO, NULL, NULL),
           "delayq_loop_create");
-    int64_t start = delayq_now(queue);
-    check(delayq_offer_at(queue, start, &task, NULL), "delayq_offer_at");
+    check(delayq_timer_init(&task.timer, task.queue, on_tick, &task), "delayq_timer_init");
+    task.start = delayq_now(task.queue);
+    check(delayq_timer_start_at(&task.timer, task.start, PERIOD), "delayq_timer_start_at");
     check(delayq_loop_run(loop), "delayq_loop_run");
     printf("%" PRId64 " ticks ran and %" PRId64 " were skipped in %" PRId64 " ms\n", task.ran,
-           task.skipped, (delayq_now(queue) - start) / DELAYQ_MS(1));
+           task.skipped, (delayq_now(task.queue) - task.start) / DELAYQ_MS(1));
+    delayq_timer_close(&task.timer);
     delayq_loop_destroy(loop);
-    delayq_destroy(queue);
+    delayq_destroy(task.queue);
     return 0;
 }

@@ -1,5 +1,5 @@
-/* The queue's descriptor in a GLib main loop: prints two items as they fall due, then ends. */
-#include <delayq.h>
+/* The queue's descriptor in a GLib main loop: runs two timers, then ends. */
+#include <delayq/timer.h>
 #include <err.h>
 #include <glib-unix.h>
 #include <stdio.h>
@@ -12,10 +12,10 @@ static int check(int result, const char *what)
     return result;
 }
 
-static void print(const struct delayq_item *item, void *arg)
+static void print(struct delayq_timer *timer, void *text)
 {
-    (void)arg;
-    puts(item->data);
+    puts(text);
+    delayq_timer_close(timer);
 }
 
 struct timers {
@@ -28,7 +28,7 @@ static gboolean on_readable(gint fd, GIOCondition condition, gpointer arg)
     (void)fd;
     (void)condition;
     struct timers *timers = arg;
-    int count = delayq_dispatch(timers->queue, 1024, print, NULL);
+    int count = delayq_dispatch(timers->queue, 1024, NULL, NULL);
     /* A finished queue stays readable, so the watch must end. */
     if (count == -ESHUTDOWN) {
         g_main_loop_quit(timers->loop);
@@ -41,12 +41,15 @@ static gboolean on_readable(gint fd, GIOCondition condition, gpointer arg)
 int main(void)
 {
     delayq *queue;
-    check(delayq_create(&queue, NULL), "delayq_create");
+    check(delayq_create_timers(&queue, NULL), "delayq_create_timers");
     int fd = check(delayq_fd(queue), "delayq_fd");
-    int64_t now = delayq_now(queue);
-    check(delayq_offer_at(queue, now + DELAYQ_MS(100), "world", NULL), "delayq_offer_at");
-    check(delayq_offer_at(queue, now + DELAYQ_MS(50), "hello", NULL), "delayq_offer_at");
-    delayq_close(queue);
+    struct delayq_timer hello;
+    struct delayq_timer world;
+    check(delayq_timer_init(&hello, queue, print, "hello"), "delayq_timer_init");
+    check(delayq_timer_init(&world, queue, print, "world"), "delayq_timer_init");
+    check(delayq_timer_start(&hello, DELAYQ_MS(50), 0), "delayq_timer_start");
+    check(delayq_timer_start(&world, DELAYQ_MS(100), 0), "delayq_timer_start");
+    delayq_close(queue); /* Once both have run, the queue is finished. */
 
     struct timers timers = {queue, g_main_loop_new(NULL, FALSE)};
     g_unix_fd_add(fd, G_IO_IN, on_readable, &timers);

@@ -1,5 +1,5 @@
-/* The queue's descriptor in a libevent loop: prints two items as they fall due, then ends. */
-#include <delayq.h>
+/* The queue's descriptor in a libevent loop: runs two timers, then ends. */
+#include <delayq/timer.h>
 #include <err.h>
 #include <event2/event.h>
 #include <stdio.h>
@@ -12,10 +12,10 @@ static int check(int result, const char *what)
     return result;
 }
 
-static void print(const struct delayq_item *item, void *arg)
+static void print(struct delayq_timer *timer, void *text)
 {
-    (void)arg;
-    puts(item->data);
+    puts(text);
+    delayq_timer_close(timer);
 }
 
 struct timers {
@@ -28,7 +28,7 @@ static void on_readable(evutil_socket_t fd, short events, void *arg)
     (void)fd;
     (void)events;
     struct timers *timers = arg;
-    int count = delayq_dispatch(timers->queue, 1024, print, NULL);
+    int count = delayq_dispatch(timers->queue, 1024, NULL, NULL);
     /* A finished queue stays readable, so the watch must end. */
     if (count == -ESHUTDOWN) {
         if (event_del(timers->watch) < 0)
@@ -41,12 +41,15 @@ static void on_readable(evutil_socket_t fd, short events, void *arg)
 int main(void)
 {
     delayq *queue;
-    check(delayq_create(&queue, NULL), "delayq_create");
+    check(delayq_create_timers(&queue, NULL), "delayq_create_timers");
     int fd = check(delayq_fd(queue), "delayq_fd");
-    int64_t now = delayq_now(queue);
-    check(delayq_offer_at(queue, now + DELAYQ_MS(100), "world", NULL), "delayq_offer_at");
-    check(delayq_offer_at(queue, now + DELAYQ_MS(50), "hello", NULL), "delayq_offer_at");
-    delayq_close(queue);
+    struct delayq_timer hello;
+    struct delayq_timer world;
+    check(delayq_timer_init(&hello, queue, print, "hello"), "delayq_timer_init");
+    check(delayq_timer_init(&world, queue, print, "world"), "delayq_timer_init");
+    check(delayq_timer_start(&hello, DELAYQ_MS(50), 0), "delayq_timer_start");
+    check(delayq_timer_start(&world, DELAYQ_MS(100), 0), "delayq_timer_start");
+    delayq_close(queue); /* Once both have run, the queue is finished. */
 
     struct event_base *base = event_base_new();
     if (!base)

@@ -1,5 +1,5 @@
-/* The queue's descriptor in an sd-event loop: prints two items as they fall due, then ends. */
-#include <delayq.h>
+/* The queue's descriptor in an sd-event loop: runs two timers, then ends. */
+#include <delayq/timer.h>
 #include <err.h>
 #include <stdio.h>
 #include <string.h>
@@ -12,17 +12,17 @@ static int check(int result, const char *what)
     return result;
 }
 
-static void print(const struct delayq_item *item, void *arg)
+static void print(struct delayq_timer *timer, void *text)
 {
-    (void)arg;
-    puts(item->data);
+    puts(text);
+    delayq_timer_close(timer);
 }
 
 static int on_readable(sd_event_source *watch, int fd, uint32_t events, void *queue)
 {
     (void)fd;
     (void)events;
-    int count = delayq_dispatch(queue, 1024, print, NULL);
+    int count = delayq_dispatch(queue, 1024, NULL, NULL);
     /* A finished queue stays readable. A loop with other work would disable `watch` instead. */
     if (count == -ESHUTDOWN)
         return sd_event_exit(sd_event_source_get_event(watch), 0);
@@ -33,12 +33,15 @@ static int on_readable(sd_event_source *watch, int fd, uint32_t events, void *qu
 int main(void)
 {
     delayq *queue;
-    check(delayq_create(&queue, NULL), "delayq_create");
+    check(delayq_create_timers(&queue, NULL), "delayq_create_timers");
     int fd = check(delayq_fd(queue), "delayq_fd");
-    int64_t now = delayq_now(queue);
-    check(delayq_offer_at(queue, now + DELAYQ_MS(100), "world", NULL), "delayq_offer_at");
-    check(delayq_offer_at(queue, now + DELAYQ_MS(50), "hello", NULL), "delayq_offer_at");
-    delayq_close(queue);
+    struct delayq_timer hello;
+    struct delayq_timer world;
+    check(delayq_timer_init(&hello, queue, print, "hello"), "delayq_timer_init");
+    check(delayq_timer_init(&world, queue, print, "world"), "delayq_timer_init");
+    check(delayq_timer_start(&hello, DELAYQ_MS(50), 0), "delayq_timer_start");
+    check(delayq_timer_start(&world, DELAYQ_MS(100), 0), "delayq_timer_start");
+    delayq_close(queue); /* Once both have run, the queue is finished. */
 
     sd_event *loop;
     sd_event_source *watch;

@@ -3,8 +3,8 @@
  * two jobs and lets the rest end. Given `deploy`, it instead finishes the jobs that are running and
  * saves the rest. Lines start with the time in ms.
  *
- * Only the queue points to a job, so whoever takes it out for good ends it: see delayq_done(3). The
- * submitter keeps only the id, which lasts through retries.
+ * Only the queue points to a job, so whoever takes it out for good frees it. The submitter keeps
+ * only the id, which lasts through retries.
  *
  * Usage: worker_pool [deploy]
  */
@@ -13,7 +13,6 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -36,7 +35,6 @@ struct pool {
     delayq *queue;
     struct delayq_token stop;
     int64_t start;
-    atomic_int users; /* The jobs that have not ended, and the submitter. */
 };
 
 static void check(int result, const char *what)
@@ -51,24 +49,11 @@ static void report(struct pool *pool, const struct job *job, const char *news)
     printf("%4" PRId64 " %s: %s\n", elapsed / DELAYQ_MS(1), job->name, news);
 }
 
-/* A closed queue refuses retries, so it is closed only when its last user leaves. */
-static void leave(struct pool *pool)
-{
-    if (--pool->users == 0)
-        delayq_close(pool->queue);
-}
-
-static void end_job(struct pool *pool, struct job *job, const char *outcome)
-{
-    report(pool, job, outcome);
-    free(job);
-    leave(pool);
-}
-
 /* A real service would write the job down here, for its next run. */
 static void save(const struct delayq_item *item, void *pool)
 {
-    end_job(pool, item->data, "saved");
+    report(pool, item->data, "saved");
+    free(item->data);
 }
 
 static int64_t backoff(int attempts)
@@ -79,52 +64,37 @@ static int64_t backoff(int attempts)
     return limit - random() % (limit / 2);
 }
 
-static void finish(struct pool *pool, const struct delayq_item *item, const char *outcome)
+/* Returns the job's outcome, or NULL if the queue has it again. */
+static const char *attempt(struct pool *pool, struct job *job, delayq_id id)
 {
-    delayq_cancel(pool->queue, item->id, NULL, 0, NULL); /* In case it was asked to run again. */
-    if (delayq_done(pool->queue, item->id) == 0)
-        end_job(pool, item->data, outcome);
-}
-
-/* Returns 0 if the queue has the job again. After an error, it is still the caller's. */
-static int retry(delayq *queue, const struct delayq_item *item, int64_t delay)
-{
-    delayq_lock(queue); /* So that no cancel or clear comes between the two calls. */
-    int error = delayq_hasten(queue, item->id, delay);
-    if (delayq_done(queue, item->id) == 1)
-        error = 0;
-    delayq_unlock(queue);
-    return error;
-}
-
-static void handle_failure(struct pool *pool, const struct delayq_item *item)
-{
-    struct job *job = item->data;
+    report(pool, job, "running");
+    usleep(job->microseconds);
+    if (++job->attempts > job->failures)
+        return "done";
+    if (job->attempts == MOST_ATTEMPTS)
+        return "gave up";
     int64_t delay = backoff(job->attempts);
     char news[64];
     snprintf(news, sizeof(news), "failed, next try in %" PRId64 " ms", delay / DELAYQ_MS(1));
     report(pool, job, news); /* Now, as another thread may free the job after the retry. */
-    int error = retry(pool->queue, item, delay);
-    if (error == -ESHUTDOWN)
-        save(item, pool);
-    else if (error == -ENOENT)
-        end_job(pool, job, "cancelled while running");
+    int error = delayq_retry(pool->queue, id, delay);
+    if (error == -ECANCELED)
+        return "cancelled while running";
+    check(error, "delayq_retry"); /* Never -ESHUTDOWN: the queue is closed after the join. */
+    return NULL;
 }
 
 static void *work(void *arg)
 {
     struct pool *pool = arg;
     struct delayq_item item;
-    /* It ends with -EINTR for a deploy, and otherwise with -ESHUTDOWN. */
     while (delayq_take_many(pool->queue, &item, 1, DELAYQ_NEVER, &pool->stop) == 1) {
-        struct job *job = item.data;
-        report(pool, job, "running");
-        usleep(job->microseconds);
-        bool succeeded = ++job->attempts > job->failures;
-        if (!succeeded && job->attempts < MOST_ATTEMPTS)
-            handle_failure(pool, &item);
-        else
-            finish(pool, &item, succeeded ? "done" : "gave up");
+        const char *outcome = attempt(pool, item.data, item.id);
+        if (outcome) {
+            report(pool, item.data, outcome);
+            check(delayq_finish(pool->queue, item.id), "delayq_finish");
+            free(item.data);
+        }
     }
     return NULL;
 }
@@ -135,7 +105,6 @@ static delayq_id submit(struct pool *pool, int64_t delay, struct job work_to_do)
     if (!job)
         err(1, "malloc");
     *job = work_to_do;
-    pool->users++;
     delayq_id id;
     check(delayq_offer(pool->queue, delay, job, &id), "delayq_offer");
     return id;
@@ -145,8 +114,10 @@ static delayq_id submit(struct pool *pool, int64_t delay, struct job work_to_do)
 static void cancel(struct pool *pool, delayq_id id)
 {
     struct delayq_item item;
-    if (delayq_cancel(pool->queue, id, &item, 0, NULL) == 0)
-        end_job(pool, item.data, "cancelled while waiting");
+    if (delayq_cancel(pool->queue, id, &item, 0, NULL) == 0) {
+        report(pool, item.data, "cancelled while waiting");
+        free(item.data);
+    }
 }
 
 int main(int argc, char **argv)
@@ -154,7 +125,7 @@ int main(int argc, char **argv)
     bool deploy = argc == 2 && strcmp(argv[1], "deploy") == 0;
     if (argc > 1 && !deploy)
         errx(2, "usage: %s [deploy]", argv[0]);
-    struct pool pool = {.users = 1};
+    struct pool pool = {0};
     struct delayq_options options = {.flags = DELAYQ_HOLD};
     check(delayq_create(&pool.queue, &options), "delayq_create");
     pool.start = delayq_now(pool.queue);
@@ -169,13 +140,12 @@ int main(int argc, char **argv)
     delayq_id tomorrow = submit(&pool, DELAYQ_SEC(86400), (struct job){.name = "tomorrow"});
     usleep(100000);
 
-    if (deploy) {
-        delayq_interrupt(pool.queue, &pool.stop);
-    } else {
+    if (!deploy) {
         cancel(&pool, slow);
         cancel(&pool, tomorrow);
+        check(delayq_flush(pool.queue, DELAYQ_NEVER, DELAYQ_NEVER, NULL), "delayq_flush");
     }
-    leave(&pool);
+    delayq_interrupt(pool.queue, &pool.stop);
     for (int i = 0; i < WORKERS; i++)
         check(-pthread_join(workers[i], NULL), "pthread_join");
     delayq_close(pool.queue);

@@ -37,7 +37,7 @@ static const char *program(void)
     if (variant == DELAYQ_BACKEND_EPOLL)
         return "demo/echo_epoll";
     require_backend();
-    return "demo/echo_uring";
+    return getenv("TINY_RING") ? "tests/echo_counted_ring" : "demo/echo_uring";
 }
 
 static void hang_up(struct client *client)
@@ -205,9 +205,9 @@ TEST_BACKENDS(exactly_the_silent_half_of_5000_is_closed_and_none_early)
 
 /*
  * The server wakes to find every timeout due, and more than a batch of pings. An older client
- * makes the timer fire before the pings come, so that the server sees it first.
+ * makes the timer fire before all but the `early` pings come, so that the server sees it first.
  */
-static bool try_stall(void)
+static bool try_stall_after(int early)
 {
     const int count = 100;
     for (int i = 0; i < count; i++) {
@@ -217,10 +217,14 @@ static bool try_stall(void)
             sleep_for(idle_time * 3 / 4);
     }
     assert_ok(kill(server.pid, SIGSTOP));
+    for (int i = 1; i <= early; i++)
+        ping(&clients[i]);
     sleep_for(idle_time / 3);
     hang_up(&clients[0]);
     clients[0] = clients[--client_count];
-    ping_first(client_count);
+    ping(&clients[0]);
+    for (int i = early + 1; i < client_count; i++)
+        ping(&clients[i]);
     sleep_for(idle_time * 2 / 3);
     assert_ok(kill(server.pid, SIGCONT));
     if (!are_answered(client_count))
@@ -233,9 +237,29 @@ static bool try_stall(void)
     return true;
 }
 
+static bool try_stall(void)
+{
+    return try_stall_after(0);
+}
+
 TEST_BACKENDS(a_stalled_server_spares_clients_that_spoke_in_time)
 {
     decide(try_stall, DELAYQ_MS(150));
+}
+
+/* In whichever order the kernel completes them, the ring is full when it comes to the timer. */
+static bool try_overflow(void)
+{
+    return try_stall_after(50);
+}
+
+TEST(timeouts_go_on_after_an_overflow_has_ended_the_multishot_poll)
+{
+    variant = DELAYQ_BACKEND_URING;
+    require_backend();
+    assert_ok(setenv("TINY_RING", "1", 1));
+    decide(try_overflow, DELAYQ_MS(150));
+    assert_ok(unsetenv("TINY_RING"));
 }
 
 TEST_BACKENDS(out_of_descriptors_it_serves_on_and_accepts_again_later)

@@ -138,8 +138,8 @@ static struct ticks ticks_of(const char *command)
 {
     const char *log = output_of(command);
     struct ticks ticks = {0};
-    for (; consume(&log, "tick "); ticks.overruns++) {
-        number_before(&log, " overran: ");
+    for (; consume(&log, "before tick "); ticks.overruns++) {
+        number_before(&log, ": ");
         ticks.skipped += number_before(&log, " skipped\n");
     }
     ticks.ran = number_before(&log, " ticks ran and ");
@@ -158,7 +158,7 @@ TEST(the_periodic_task_accounts_for_every_millisecond)
 TEST(the_periodic_task_reports_each_overrun)
 {
     struct ticks ticks = ticks_of("demo/periodic 2500");
-    assert_equal(ticks.overruns, ticks.ran);
+    assert_in_range(ticks.overruns, ticks.ran, ticks.ran + 1); /* The first may start late. */
     assert_true(ticks.skipped >= 2 * ticks.ran);
 }
 

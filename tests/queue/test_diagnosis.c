@@ -2,6 +2,7 @@
 #include "support/blocked.h"
 #include "support/guide.h"
 
+#include <delayq/timer.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -35,7 +36,7 @@ static void worst_lateness(int64_t *least, int64_t *most)
     *least = *most / 4;
 }
 
-/* The guide's table, but that exactly one of the first two rows may fit. */
+/* The page's list, but that exactly one of the first two causes may fit. */
 static enum cause diagnose(void)
 {
     int64_t least;
@@ -318,20 +319,20 @@ static void copy_item(const struct delayq_item *item, void *copy)
     *(struct delayq_item *)copy = *item;
 }
 
-static void *skip_done_for_item_2(void *arg)
+static void *skip_finish_for_item_2(void *arg)
 {
     for (struct delayq_item item; delayq_take(queue, &item) == 0;)
         if (number_of(&item) != 2)
-            delayq_done(queue, item.id);
+            delayq_finish(queue, item.id);
     return arg;
 }
 
-TEST(a_skipped_done_shows_as_a_hold_that_ages_while_every_worker_waits)
+TEST(a_skipped_finish_shows_as_a_hold_that_ages_while_every_worker_waits)
 {
     REMAKE_MANUAL(.flags = DELAYQ_HOLD);
     for (int number = 1; number <= 3; number++)
         offer_at(0, number);
-    pthread_t worker = start_thread(skip_done_for_item_2, NULL);
+    pthread_t worker = start_thread(skip_finish_for_item_2, NULL);
     await_waiters(1);
     for (int hours = 1; hours <= 2; hours++) {
         advance(DELAYQ_SEC(3600));
@@ -358,7 +359,7 @@ static int run_job_with_its_lock(struct blocked *call)
 {
     pthread_mutex_lock(&job_lock);
     pthread_mutex_unlock(&job_lock);
-    return delayq_done(queue, call->item.id);
+    return delayq_finish(queue, call->item.id);
 }
 
 TEST(a_cancel_under_the_jobs_lock_shows_as_a_cancelled_hold_that_ages)
@@ -376,6 +377,29 @@ TEST(a_cancel_under_the_jobs_lock_shows_as_a_cancelled_hold_that_ages)
     delayq_interrupt(queue, &token);
     assert_equal(join_blocked(&cancel), -EINPROGRESS);
     assert_ok(join_blocked(&job));
+}
+
+static void hang_for_an_hour(struct delayq_timer *timer, void *stuck)
+{
+    (void)timer;
+    advance(DELAYQ_SEC(3600));
+    during = stats();
+    delayq_foreach_held(queue, copy_item, stuck);
+}
+
+TEST(a_stuck_timer_shows_as_a_hold_that_ages)
+{
+    delayq_destroy(queue);
+    assert_ok(delayq_create_timers(&queue, &(struct delayq_options){.clock = DELAYQ_CLOCK_MANUAL}));
+    struct delayq_timer timer;
+    struct delayq_item stuck = {0};
+    assert_ok(delayq_timer_init(&timer, queue, hang_for_an_hour, &stuck));
+    assert_ok(delayq_timer_start(&timer, 0, 0));
+    assert_equal(stats().pending, 1);
+    assert_equal(delayq_dispatch(queue, 1, NULL, NULL), 1);
+    assert_equal(during.longest_held, DELAYQ_SEC(3600));
+    assert_ptr_equal(stuck.data, &timer);
+    assert_ok(delayq_timer_close(&timer));
 }
 
 /* The page's code */
@@ -401,18 +425,17 @@ TEST(dropping_a_tenant_ends_its_pending_and_running_jobs_and_no_others)
     delayq_id kept = offer_job(10, 2);
     struct delayq_item running[3];
     assert_equal(delayq_poll(queue, running, 3), 3);
-    assert_ok(delayq_reschedule(queue, running[0].id, 10)); /* A retry, just before the drop. */
+    assert_ok(delayq_reschedule(queue, running[0].id, 10)); /* Just before the drop. */
     for (int i = 0; i < 2; i++) {
         assert_equal(drop_tenant(queue, 1), 2 - i);
-        assert_equal(delayq_reschedule(queue, running[i].id, 10), -ENOENT);
-        assert_ok(delayq_done(queue, running[i].id));
+        assert_equal(delayq_retry(queue, running[i].id, 10), -ECANCELED);
+        assert_ok(delayq_finish(queue, running[i].id));
         free(running[i].data);
     }
     assert_equal(drop_tenant(queue, 1), 0);
     assert_equal(state_of(dropped), -ENOENT);
     assert_equal(state_of(kept), DELAYQ_PENDING);
-    assert_ok(delayq_reschedule(queue, running[2].id, 10));
-    assert_equal(delayq_done(queue, running[2].id), 1);
+    assert_ok(delayq_retry(queue, running[2].id, 10));
     assert_equal(drop_tenant(queue, 2), 0);
     assert_equal(delayq_size(queue), 0);
 }
