@@ -30,12 +30,12 @@ static const struct rule {
     uint8_t state;
     uint8_t change;
 } rules[][CLEAR + 1] = {
-    /*              RESCHEDULE    HASTEN           REPEAT         RETRY            CANCEL             CLEAR */
-    [HELD]      = {{AGAIN, SET}, {HASTENED, SET}, {AGAIN, SET},  {HASTENED, SET}, {CANCELLED, DROP}, {CLEARED, DROP}},
-    [HASTENED]  = {{AGAIN, SET}, {HASTENED, MIN}, {AGAIN, KEEP}, {HASTENED, MIN}, {CANCELLED, DROP}, {CLEARED, DROP}},
-    [AGAIN]     = {{AGAIN, SET}, {AGAIN, MIN},    {AGAIN, KEEP}, {AGAIN, KEEP},   {CANCELLED, DROP}, {CLEARED, DROP}},
-    [CLEARED]   = {{NO},         {NO},            {NO},          {NO},            {CANCELLED, DROP}, {CLEARED, DROP}},
-    [CANCELLED] = {{NO},         {NO},            {NO},          {NO},            {CANCELLED, DROP}, {CANCELLED, DROP}},
+    /*              RESCHEDULE    HASTEN           REPEAT            RETRY            CANCEL             CLEAR */
+    [HELD]      = {{AGAIN, SET}, {HASTENED, SET}, {AGAIN, SET},     {HASTENED, SET}, {CANCELLED, DROP}, {CLEARED, DROP}},
+    [HASTENED]  = {{AGAIN, SET}, {HASTENED, MIN}, {HASTENED, KEEP}, {HASTENED, MIN}, {CANCELLED, DROP}, {CLEARED, DROP}},
+    [AGAIN]     = {{AGAIN, SET}, {AGAIN, MIN},    {AGAIN, KEEP},    {AGAIN, KEEP},   {CANCELLED, DROP}, {CLEARED, DROP}},
+    [CLEARED]   = {{NO},         {NO},            {NO},             {NO},            {CANCELLED, DROP}, {CLEARED, DROP}},
+    [CANCELLED] = {{NO},         {NO},            {NO},             {NO},            {CANCELLED, DROP}, {CANCELLED, DROP}},
 };
 /* clang-format on */
 
