@@ -95,6 +95,8 @@ void move_to_after(struct record *record, int64_t delay, bool only_earlier)
     EXPECT(calls[only_earlier][absolute](run.queue, record->item.id, absolute ? deadline : delay) ==
            may_set(record));
     bool stays = only_earlier && record->state != DELAYQ_HELD && deadline >= record->item.deadline;
+    if (may_set(record) == 0 && !only_earlier)
+        record->only_hastened = false;
     if (may_set(record) == 0 && !stays)
         list_set(record, is_held(record) ? DELAYQ_HELD_AGAIN : DELAYQ_PENDING, deadline);
 }
@@ -121,6 +123,7 @@ static void repeat_held(struct record *record, int64_t last, int64_t period, int
     EXPECT(error < 0 ? result == error && id == 0 : result >= 0 && id == item.id);
     if (error == 0 && record->state == DELAYQ_HELD) {
         EXPECT(result == skipped);
+        record->only_hastened = false;
         list_set(record, DELAYQ_HELD_AGAIN, next);
     }
 }
@@ -142,8 +145,9 @@ void repeat(void)
     struct record *record = list_new_record();
     if (!record)
         return;
-    int error = admit();
-    struct delayq_item item = {.data = record, .deadline = last};
+    const struct record *old = next_record();
+    int error = old->state == DELAYQ_PENDING && !run.walking ? -EEXIST : admit();
+    struct delayq_item item = {record, old->item.id, last};
     EXPECT(delayq_repeat(run.queue, &item, period, &record->item.id) == (error ? error : skipped));
     add_unless(error, record, next);
 }
@@ -192,10 +196,31 @@ void cancel(void)
     }
 }
 
+/* Returns whether the item is to be pending again. */
+static bool retry(struct record *record)
+{
+    int64_t delay = next_delay();
+    int error = is_held(record) ? may_set(record) : -ENOENT;
+    EXPECT(delayq_retry(run.queue, record->item.id, delay) ==
+           (is_held(record) && error == -ENOENT ? -ECANCELED : error));
+    if (error == 0 && record->only_hastened && after(delay) < record->item.deadline)
+        record->item.deadline = after(delay);
+    return error == 0;
+}
+
 void end_hold(struct record *record)
 {
-    bool again = record->state == DELAYQ_HELD_AGAIN;
-    EXPECT(delayq_done(run.queue, record->item.id) == (is_held(record) ? again : -ENOENT));
+    int byte = next_byte();
+    bool again = false;
+    if (byte < 140) {
+        again = record->state == DELAYQ_HELD_AGAIN;
+        EXPECT(delayq_done(run.queue, record->item.id) == (is_held(record) ? again : -ENOENT));
+    } else if (byte >= 176 && retry(record)) {
+        again = true;
+    } else {
+        EXPECT(delayq_finish(run.queue, record->item.id) == (is_held(record) ? 0 : -ENOENT));
+    }
+    record->in_callback = 0;
     if (again) {
         make_pending(record, record->item.deadline);
         /* A walk in progress may or may not come to it. */

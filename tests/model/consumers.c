@@ -1,4 +1,4 @@
-/* The steps that deliver items: take, poll, and dispatch with callbacks that change the queue. */
+/* The steps that deliver items: take, poll and dispatch, whose callbacks meddle. And flush. */
 #include "run.h"
 
 #include "support/virtual.h"
@@ -22,6 +22,7 @@ static struct record *deliver(const struct delayq_item *item)
     EXPECT(is_item_of(item, record));
     note_delivery(record->item.deadline);
     record->delivered_at = now();
+    record->only_hastened = true;
     list_set(record, has_flag(DELAYQ_HOLD) ? DELAYQ_HELD : GONE, DELAYQ_NEVER);
     return record;
 }
@@ -67,7 +68,7 @@ static void on_due(const struct delayq_item *item, void *arg)
 {
     void (*const steps[])(void) = {
         offer, offer,   reschedule, hasten, repeat,       remove_one,      cancel,
-        done,  consume, dispatch,   look,   take_a_while, read_descriptor,
+        done,  consume, dispatch,   look,   take_a_while, read_descriptor, flush,
     };
     struct round *round = arg;
     round->passed++;
@@ -75,6 +76,7 @@ static void on_due(const struct delayq_item *item, void *arg)
     if (run.failure)
         return;
     struct record *record = deliver(item);
+    record->in_callback = run.dispatching;
     int byte = round->meddles ? next_byte() : 0;
     if (byte & 1)
         move_to_after(record, next_delay(), byte & 2);
@@ -86,6 +88,8 @@ static void on_due(const struct delayq_item *item, void *arg)
         delayq_trim(run.queue);
     else if (byte >= 128)
         steps[(size_t)next_byte() % (sizeof(steps) / sizeof(*steps))]();
+    if (record->in_callback == run.dispatching)
+        record->in_callback = 0;
 }
 
 static int dispatch_up_to(int max, bool meddles)
@@ -131,4 +135,23 @@ void dispatch(void)
 {
     int max = next_max();
     dispatch_up_to(max, next_byte() >= 64);
+}
+
+/* No flush here has to wait: it has no timeout, or is not allowed to block. */
+void flush(void)
+{
+    int64_t deadline = after(next_delay());
+    int byte = next_byte();
+    struct delayq_token token = {0};
+    if (byte < 8)
+        delayq_interrupt(run.queue, &token);
+    bool would_hang = !may_block();
+    for (int i = 0; i < list.held_count; i++)
+        would_hang |= list.held[i]->in_callback > 0;
+    bool is_flushed =
+        list.held_count == 0 && (list_deadline(0) > deadline || list_deadline(0) == DELAYQ_NEVER);
+    int64_t timeout = byte % 2 && (is_flushed || would_hang) ? DELAYQ_NEVER : 0;
+    int expected = token.raised ? -EINTR : is_flushed ? 0 : timeout ? -EDEADLK : -ETIMEDOUT;
+    EXPECT(delayq_flush(run.queue, deadline, timeout, &token) ==
+           (has_flag(DELAYQ_HOLD) ? expected : -EINVAL));
 }

@@ -16,7 +16,9 @@ struct record {
     uint64_t order;          /* When its deadline was set. */
     bool was_due;            /* When its deadline was set, so `slack` must not delay it. */
     bool only_cleared;       /* It was cancelled by delayq_clear, and by no delayq_cancel. */
+    bool only_hastened;      /* No reschedule or repeat has set a deadline during this hold. */
     int64_t delivered_at;
+    int in_callback; /* The depth of the dispatch whose callback has this hold, or 0. */
     int held_index;
     int last_walk;
 };

@@ -60,7 +60,7 @@ const char *run_against_model(const uint8_t *bytes, size_t size)
         /* clang-format off */
         offer, offer, offer, offer, offer, offer, reschedule, reschedule,
         reschedule, hasten, hasten, repeat, remove_one, remove_one, cancel, done,
-        done, done, consume, consume, consume, dispatch, dispatch, pass_time,
+        done, flush, consume, consume, consume, dispatch, dispatch, pass_time,
         pass_time, pass_time, read_descriptor, look, walk, check_statistics, workload,
         something_rare,
         /* clang-format on */

@@ -69,6 +69,7 @@ bool is_finished(void);
 int consume_up_to(int max);
 void consume(void);
 void dispatch(void);
+void flush(void);
 
 /* views.c */
 void note_delivery(int64_t deadline);

@@ -4,6 +4,7 @@
 #include "audit.h"
 #include "support/virtual.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 static uint64_t time_past(int64_t deadline)
@@ -85,17 +86,48 @@ void check_statistics(void)
     EXPECT(seen.count == list.held_count && found.longest_held == time_past(seen.earliest));
 }
 
-void look(void)
+static void get(void)
 {
     const struct record *record = next_record();
     struct delayq_item item = {0};
     EXPECT(delayq_get(run.queue, record->item.id, &item) == record->state);
     EXPECT(record->state == GONE || is_item_of(&item, record));
+}
+
+static void peek(void)
+{
+    struct delayq_item item = {0};
     EXPECT(delayq_peek(run.queue, &item) == (list.count > 0 ? 0 : -ENOENT));
     if (list.count > 0) {
         EXPECT(is_item_of(&item, list.pending[0]));
         EXPECT(second_deadline(run.queue) == list_deadline(1));
     }
+}
+
+static void ask_the_size(void)
+{
+    EXPECT(delayq_size(run.queue) == (size_t)list.count);
+}
+
+static void ask_the_timeout(void)
+{
+    int64_t timeout = delayq_timeout_ms(run.queue);
+    if (is_finished() || list_deadline(0) <= now()) {
+        EXPECT(timeout == 0);
+    } else if (list_deadline(0) == DELAYQ_NEVER) {
+        EXPECT(timeout == -1);
+    } else {
+        int64_t left = on_grid(list_deadline(0), run.options.slack) - now();
+        EXPECT(DELAYQ_MS(timeout - 1) < left && (left <= DELAYQ_MS(timeout) || timeout == INT_MAX));
+    }
+}
+
+void look(void)
+{
+    void (*const looks[])(void) = {get, get, peek, peek, ask_the_size, ask_the_timeout};
+    looks[next_byte() % 6]();
+    bool may_be_readable = is_finished() || list_deadline(0) <= now();
+    EXPECT(!kernel.readable || may_be_readable || run.depth > 0 || run.readiness_is_stale);
 }
 
 static void trim(void)
@@ -119,6 +151,7 @@ static void visit(const struct delayq_item *item, void *arg)
     record->last_walk = run.walks;
     state->visited++;
     if (state->clears) {
+        EXPECT(record == list.pending[0]);
         list_set(record, GONE, 0);
         run.stats.removed++;
     }
@@ -165,6 +198,5 @@ void check_everything(void)
     check_timer();
     if (!run.failure)
         run.failure = audit_queue(run.queue, (size_t)list.count, (size_t)list.held_count);
-    EXPECT(delayq_size(run.queue) == (size_t)list.count);
     EXPECT(delayq_now(run.queue) == now());
 }
