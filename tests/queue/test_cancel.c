@@ -234,3 +234,68 @@ TEST(it_is_not_a_cancellation_point_and_leaves_cancellation_enabled)
     assert_ptr_equal(join_thread(cancel.thread), PTHREAD_CANCELED);
     assert_ok(cancel.result);
 }
+
+/* The cancels override the reschedule, and in variant 2 a close and a clear. */
+static delayq_id hold_one_for(struct blocked *cancels, int count)
+{
+    delayq_id id = hold_one(0);
+    assert_ok(delayq_reschedule(queue, id, 0));
+    for (int i = 0; i < count; i++)
+        start_cancel(&cancels[i], id);
+    if (variant == 2) {
+        delayq_close(queue);
+        delayq_clear(queue, NULL, NULL);
+    }
+    return id;
+}
+
+TEST_TWICE(a_job_that_is_finished_meanwhile_was_not_prevented, plain, in_a_shutdown)
+{
+    struct blocked cancels[3] = {{0}};
+    delayq_id id = hold_one_for(cancels, COUNT_OF(cancels));
+    assert_ok(delayq_finish(queue, id));
+    for (int i = 0; i < COUNT_OF(cancels); i++) {
+        assert_equal(join_blocked(&cancels[i]), -ENOENT);
+        assert_null(cancels[i].item.data);
+    }
+}
+
+TEST_TWICE(a_job_that_would_have_run_again_goes_to_one_cancel, plain, in_a_shutdown)
+{
+    struct blocked cancels[3] = {{0}};
+    delayq_id id = hold_one_for(cancels, COUNT_OF(cancels));
+    assert_ok(delayq_retry(queue, id, 0));
+    assert_equal(state_of(id), -ENOENT);
+    int winners = 0;
+    for (int i = 0; i < COUNT_OF(cancels); i++) {
+        int result = join_blocked(&cancels[i]);
+        assert_equal(result, number_of(&cancels[i].item) == 1 ? 0 : -ENOENT);
+        winners += result == 0;
+    }
+    assert_equal(winners, 1);
+}
+
+TEST(a_retry_does_not_give_the_item_to_a_cancel_that_its_token_has_stopped)
+{
+    struct delayq_token token = {0};
+    struct blocked cancel = {.token = &token};
+    delayq_id id = hold_one_for(&cancel, 1);
+    delayq_lock(queue);
+    delayq_interrupt(queue, &token);
+    assert_equal(delayq_retry(queue, id, 0), -ECANCELED);
+    delayq_unlock(queue);
+    assert_equal(join_blocked(&cancel), -EINPROGRESS);
+    assert_ok(delayq_finish(queue, id));
+}
+
+TEST(nor_to_the_cancel_of_another_item)
+{
+    struct blocked cancel = {0};
+    delayq_id awaited = hold_one_for(&cancel, 1);
+    delayq_id id = offer_at(0, 2);
+    assert_delivers(2);
+    assert_equal(delayq_cancel(queue, id, NULL, 0, NULL), -EINPROGRESS);
+    assert_equal(delayq_retry(queue, id, 0), -ECANCELED);
+    assert_ok(delayq_retry(queue, awaited, 0));
+    assert_ok(join_blocked(&cancel));
+}

@@ -92,6 +92,18 @@ static void *take_races(void *unused)
     return unused;
 }
 
+TEST(repeat_refuses_an_item_that_is_still_pending)
+{
+    offer_at(5, 1);
+    struct delayq_item item;
+    delayq_id untouched = 99;
+    assert_ok(delayq_peek(queue, &item));
+    assert_equal(delayq_repeat(queue, &item, 10, &untouched), -EEXIST);
+    assert_equal(untouched, 99);
+    advance(100);
+    assert_delivers(1);
+}
+
 TEST(the_id_is_stored_before_a_taker_can_see_the_item)
 {
     static struct race races[RACES];

@@ -190,15 +190,21 @@ TEST(only_an_offer_allocates_in_a_queue_that_holds_items)
         faults.allocations = 0;
         assert_equal(delayq_dispatch(queue, SIZE_MAX, hold_again, NULL), count);
         for (int i = 0; i < count; i++)
-            assert_equal(delayq_done(queue, ids[i]), 1);
+            assert_ok(i % 2 ? delayq_done(queue, ids[i]) - 1 : delayq_retry(queue, ids[i], 1));
+        assert_equal(delayq_flush(queue, 1, 1, NULL), -ETIMEDOUT);
         advance(1);
         for (int i = 0; i < count; i++)
             assert_ok(delayq_take(queue, &(struct delayq_item){0}));
         for (int i = 0; i < count; i++) {
             if (i % 2)
                 assert_equal(delayq_cancel(queue, ids[i], NULL, 0, NULL), -EINPROGRESS);
-            assert_ok(delayq_done(queue, ids[i]));
+            assert_ok(i % 3 ? delayq_done(queue, ids[i]) : delayq_finish(queue, ids[i]));
         }
+        assert_equal(faults.allocations, 0);
+        for (int i = 0; i < count; i++)
+            offer_at(-i, 1);
+        faults.allocations = 0;
+        assert_equal(delayq_clear(queue, ignore_item, NULL), count);
         assert_equal(faults.allocations, 0);
     }
 }
@@ -253,6 +259,18 @@ TEST(no_call_allocates_within_reserved_room)
         while (poll_one() > 0)
             continue;
         advance(1);
+    }
+    assert_equal(faults.allocations, 0);
+}
+
+TEST(held_items_are_part_of_that_room)
+{
+    REMAKE_MANUAL(.flags = DELAYQ_HOLD);
+    assert_ok(delayq_reserve(queue, 3000));
+    faults.allocations = 0;
+    for (int i = 0; i < 3000; i++) {
+        offer_at(0, 1);
+        assert_delivers(1);
     }
     assert_equal(faults.allocations, 0);
 }

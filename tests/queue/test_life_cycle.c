@@ -50,6 +50,9 @@ TEST(a_null_queue_is_refused)
         delayq_hasten_at(NULL, 1, 0),
         delayq_dispatch(NULL, 1, must_not_be_called, NULL),
         delayq_done(NULL, 1),
+        delayq_finish(NULL, 1),
+        delayq_retry(NULL, 1, 0),
+        delayq_flush(NULL, 0, 0, NULL),
         delayq_cancel(NULL, 1, NULL, 0, NULL),
         delayq_reschedule(NULL, 1, 0),
         delayq_reschedule_at(NULL, 1, 0),
@@ -67,6 +70,7 @@ TEST(a_null_queue_is_refused)
     for (int i = 0; i < COUNT_OF(results); i++)
         assert_equal(results[i], -EINVAL);
     assert_equal(delayq_size(NULL), 0);
+    assert_equal(delayq_timeout_ms(NULL), 0);
     assert_equal(delayq_clear(NULL, must_not_be_called, NULL), 0);
     delayq_foreach(NULL, must_not_be_called, NULL);
     delayq_interrupt(NULL, &token);

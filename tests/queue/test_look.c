@@ -85,6 +85,56 @@ TEST(clear_releases_every_item)
     assert_delivers(1);
 }
 
+struct saved {
+    int count;
+    struct delayq_item items[1000];
+};
+
+static void save(const struct delayq_item *item, void *arg)
+{
+    struct saved *saved = arg;
+    saved->items[saved->count++] = *item;
+}
+
+TEST(clear_passes_items_in_the_order_of_delivery)
+{
+    static const int64_t deadlines[] = {INT64_MIN, 0, 7, DELAYQ_NEVER};
+    static struct saved saved;
+    /* So that the order of the slots is not that of the offers. */
+    offer_many();
+    for (int i = 0; i < MANY; i++)
+        assert_ok(delayq_remove(queue, ids[i * 37 % MANY], NULL));
+    for (int i = 0; i < 1000; i++)
+        offer_at(deadlines[3 - i % 4], (3 - i % 4) * 250 + i / 4);
+    assert_equal(delayq_clear(queue, save, &saved), 1000);
+    for (int i = 0; i < 1000; i++) {
+        assert_equal(number_of(&saved.items[i]), i);
+        assert_equal(saved.items[i].deadline, deadlines[i / 250]);
+    }
+}
+
+static void save_and_meddle(const struct delayq_item *item, void *saved)
+{
+    save(item, saved);
+    assert_equal(state_of(item->id), -ENOENT);
+    if (number_of(item) != 1)
+        return;
+    assert_ok(delayq_reschedule_at(queue, ids[2], 4));
+    assert_ok(delayq_remove(queue, ids[3], NULL));
+    assert_ok(delayq_hasten_at(queue, ids[5], 0));
+}
+
+TEST(that_order_follows_what_its_callback_changes)
+{
+    static struct saved saved;
+    for (int i = 1; i <= 5; i++)
+        ids[i] = offer_at(i, i);
+    assert_equal(delayq_clear(queue, save_and_meddle, &saved), 4);
+    const int expected[] = {1, 5, 4, 2};
+    for (int i = 0; i < COUNT_OF(expected); i++)
+        assert_equal(number_of(&saved.items[i]), expected[i]);
+}
+
 TEST(a_batch_nests_and_is_one_step_with_one_rearm_and_one_wake_up)
 {
     REMAKE();

@@ -120,6 +120,23 @@ TEST(a_put_does_not_wait_for_a_dispatch_to_end)
     assert_equal(delayq_dispatch(queue, 9, await_put, &put), 1);
 }
 
+TEST(puts_get_room_in_the_order_that_they_came_though_an_offer_may_take_it)
+{
+    fill(0);
+    struct blocked puts[8] = {{0}};
+    for (int i = 0; i < COUNT_OF(puts); i++)
+        start_put(&puts[i], i + 1);
+    delayq_lock(queue);
+    assert_equal(poll_one(), 9);
+    assert_equal(delayq_put(queue, 0, NULL, NULL, 0, NULL), -ETIMEDOUT);
+    offer_at(0, 9);
+    delayq_unlock(queue);
+    for (int i = 0; i < COUNT_OF(puts); i++) {
+        assert_equal(poll_one(), i == 0 ? 9 : i);
+        assert_ok(join_blocked(&puts[i]));
+    }
+}
+
 TEST(a_put_that_waited_wakes_a_taker)
 {
     delayq_id id = fill(0);

@@ -42,7 +42,7 @@ static void assert_counts(int offered, int delivered, int pending, int held)
     assert_equal(found.delivered, delivered);
     assert_equal(found.pending, pending);
     assert_equal(found.held, held);
-    assert_equal(found.offered, found.delivered + found.removed + found.pending);
+    assert_equal(found.removed, 0);
 }
 
 TEST(offered_counts_each_time_that_a_held_item_is_pending_again)

@@ -124,24 +124,72 @@ TEST(a_firing_that_nobody_answers_starts_the_count_again_too)
     }
 }
 
-TEST(whichever_call_finds_nothing_due_leaves_the_descriptor_quiet)
+enum {
+    ANSWERS = 11
+};
+
+static void answer(int call)
 {
     struct delayq_item item;
-    for (int call = 0; call < 4; call++) {
+    uint64_t counts[DELAYQ_LATENESS_BUCKETS];
+    if (call == 0)
+        assert_equal(delayq_poll(queue, &item, 1), 0);
+    else if (call == 1)
+        assert_equal(delayq_dispatch(queue, 1, ignore_item, NULL), 0);
+    else if (call == 2)
+        assert_equal(delayq_take_many(queue, &item, 1, 0, NULL), -ETIMEDOUT);
+    else if (call == 3)
+        assert_ok(delayq_peek(queue, &item));
+    else if (call == 4)
+        assert_equal(state_of(0), -ENOENT);
+    else if (call == 5)
+        assert_equal(delayq_size(queue), 2);
+    else if (call == 6)
+        assert_equal(delayq_timeout_ms(queue), 1);
+    else if (call == 7)
+        assert_equal(stats().overdue, 0);
+    else if (call == 8)
+        delayq_get_lateness(queue, counts);
+    else
+        (call == 9 ? delayq_foreach : delayq_foreach_held)(queue, ignore_item, NULL);
+}
+
+TEST(whichever_call_finds_nothing_due_leaves_the_descriptor_quiet)
+{
+    for (int call = 0; call < ANSWERS; call++) {
         int64_t head = turn_lazy(DELAYQ_CLOCK_MONOTONIC);
         virtual_move(kernel.expiry - kernel.monotonic);
         assert_true(kernel.readable);
-        if (call == 0)
-            assert_equal(delayq_poll(queue, &item, 1), 0);
-        else if (call == 1)
-            assert_equal(delayq_dispatch(queue, 1, ignore_item, NULL), 0);
-        else if (call == 2)
-            assert_equal(delayq_take_many(queue, &item, 1, 0, NULL), -ETIMEDOUT);
-        else
-            assert_ok(delayq_peek(queue, &item));
+        answer(call);
         assert_false(kernel.readable);
         assert_equal(kernel.expiry, head);
     }
+}
+
+TEST(a_look_reads_no_clock_unless_the_descriptor_is_ahead_of_the_head)
+{
+    int64_t now = START();
+    for (size_t count = 0; count < 2; count++) {
+        readings = 0;
+        assert_equal(delayq_size(queue), count);
+        assert_equal(readings, 0);
+        offer_at(now + 10, 1);
+    }
+}
+
+TEST(a_look_does_not_rearm_a_lazy_descriptor_that_has_yet_to_fire)
+{
+    turn_lazy(DELAYQ_CLOCK_REALTIME);
+    assert_equal(delayq_size(queue), 2);
+    assert_equal(stats().rearms, 32);
+}
+
+TEST(nor_that_of_a_finished_queue)
+{
+    START();
+    delayq_close(queue);
+    assert_equal(delayq_size(queue), 0);
+    assert_equal(stats().rearms, 1);
 }
 
 TEST(a_peek_at_a_due_item_does_not_rearm)
