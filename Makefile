@@ -17,9 +17,11 @@ WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-pr
 	-Wformat=2 -Wundef -Wvla $(if $(WERROR),-Werror)
 # The tests and demos get the library's feature macros too, and so its time_t. Only the static
 # library hides its names.
-DEFINES := -include lib/platform.h -DDELAYQ_URING=$(URING) -DDELAYQ_EXPORT
+PLATFORM := -include lib/platform.h
+DEFINES := -DDELAYQ_URING=$(URING) -DDELAYQ_EXPORT
 LIBS := $(if $(filter 0,$(URING)),,-luring) -pthread
-COMPILE = $(CC) -std=c11 -pthread -Iinclude $(DEFINES) $(WARNINGS) $(OWN_FLAGS) $(CPPFLAGS) $(CFLAGS)
+COMPILE = $(CC) -std=c11 -pthread -Iinclude $(PLATFORM) $(DEFINES) $(WARNINGS) $(OWN_FLAGS) \
+	$(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) $(CFLAGS) $(LDFLAGS)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
@@ -53,6 +55,7 @@ $(BUILD)/obj/shared/%.o: %.c $(BUILD)/config
 say = $(if $(V),,@echo '  $(1) $@';)
 
 LIB_FLAGS := -fPIC -fno-plt -fexceptions
+$(LIB_OBJECTS) $(SHARED_OBJECTS): private PLATFORM :=
 $(LIB_OBJECTS): private OWN_FLAGS := $(LIB_FLAGS) -UDELAYQ_EXPORT
 $(SHARED_OBJECTS): private OWN_FLAGS := $(LIB_FLAGS) -fno-semantic-interposition
 

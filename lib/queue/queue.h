@@ -58,7 +58,7 @@ struct postponing {
     alignas(CACHE_LINE) atomic_uint generation; /* The queue's, while that is open. Else 0. */
     clockid_t clock;
     bool is_manual;
-    _Atomic int64_t manual_time;
+    alignas(8) _Atomic int64_t manual_time;
 };
 
 struct delayq {

@@ -1,4 +1,10 @@
 /* Puts a thread to sleep so that it resumes on time, and signals it. */
+
+/*
+ * No exception passes through here. Without this macro, glibc's cleanup handlers need no unwinder
+ * of the program's, so a take can be cancelled under libc++ or -static-libgcc.
+ */
+#undef __EXCEPTIONS
 #include "../platform.h"
 
 #include "sleep.h"

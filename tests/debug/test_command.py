@@ -24,7 +24,7 @@ def both(scene: str, *commands: str, program: str = "stuck") -> tuple[str, str]:
 def items(output: str) -> list[tuple[str, str]]:
     """The state, id and data of each item, and its time."""
     return [(" ".join(words), time) for *words, time in
-            re.findall(r"^  (pending|started|held\S*|running\S*) +(\d+) +(0x\w+)  (.*)", output, re.MULTILINE)]
+            re.findall(r"^  ([a-z-]+) +(\d+) +(0x\w+)  (.*)", output, re.MULTILINE)]
 
 
 def seconds(before: str, output: str) -> float:

@@ -53,7 +53,8 @@ def print_table(name: str, title: str, columns: dict[str, list[Cell]],
                          for cells in columns.values())]
 
     def times(peer: str) -> list[str]:
-        return row(PEERS[peer][0], lambda rounds: median(one.get(peer, math.nan) for one in rounds), 0)
+        return row(PEERS[peer][0],
+                   lambda rounds: median(one.get(peer, math.nan) for one in rounds), 0)
 
     def over_go(peer: str) -> list[str]:
         return row(f"**{PEERS[peer][0]}, × Go**", lambda rounds: ratio(rounds, "go", peer), 2)
