@@ -21,8 +21,9 @@ check-deep:
 check-asan:
 	+$(call in_build,asan) CC=clang CFLAGS='$(SANITIZE)=address,undefined' test
 
+# test_store has one thread, and is slow here.
 check-tsan:
-	+$(call in_build,tsan) CFLAGS='$(SANITIZE)=thread' SCHEDULER=0 test
+	+$(call in_build,tsan) CFLAGS='$(SANITIZE)=thread' SCHEDULER=0 LEAVE_OUT=test_store test
 
 # The long search is left out: it is slow to count, and the other tests reach the figure alone.
 check-coverage:
