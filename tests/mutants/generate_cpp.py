@@ -5,13 +5,14 @@ from collections.abc import Iterator
 
 from generate import Mutant, Source
 
-SCOPE = re.compile(r"(?:\w+ : )*(?:namespace|class|struct|union)\b(?: \[ \[ \w+ \] \])?([\w :]*)")
+SCOPE = re.compile(r"(?:\w+ : )*(?:inline )?(?:namespace|class|struct|union)\b"
+                   r"(?: \[ \[ \w+ \] \])?([\w :]*)")
 FUNCTION = re.compile(r"(operator (?:\( \)|[^(]+?)|(?:\w+ :: )*(?:~ )?\w+) \(")
 FIELD = re.compile(r"(?!.*\b(?:using|operator)\b)[^(]* (\w+)")
 # A variable that is given no value with `=`, as a guard is.
 LOCAL = re.compile(r"(?!(?:if|else|return|throw|delete) )(?:\w+ :: )*(\w+) (?:<[^;]*?> )?"
                    r"(\w+) [({;]")
-NO_QUEUE = "*dq::detail::core::none()"
+NO_QUEUE = "dq::detail::core{}"
 
 
 class CppSource(Source):
