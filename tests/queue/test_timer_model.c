@@ -98,7 +98,7 @@ static void run(struct delayq_timer *timer, void *arg)
 static void start(struct model *model)
 {
     int64_t deadline = now - 5 + random_below(&seed, 60);
-    int64_t period = one_in(4) ? random_below(&seed, 2) * random_below(&seed, 30) : model->period;
+    int64_t period = one_in(4) ? random_below(&seed, one_in(2) ? 1 : 30) : model->period;
     if (model->started && model->deadline < DELAYQ_NEVER && one_in(2))
         deadline = model->deadline + random_below(&seed, 20);
     if (one_in(30))
