@@ -11,8 +11,10 @@ bool dq_find_next_run(delayq *queue, delayq_id id, int64_t *deadline)
         *deadline = held.deadline;
         return true;
     }
+    if (state != HELD || queue->closed)
+        return false;
     struct timer *timer = dq_timer(held.data);
-    int64_t period = state == HELD && !queue->closed ? atomic_load(&timer->period) : 0;
+    int64_t period = atomic_load(&timer->period);
     if (period > 0)
         *deadline = dq_next_tick(timer->last_tick, period, dq_clock_read(&queue->clock)).deadline;
     return period > 0;
