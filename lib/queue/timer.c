@@ -23,8 +23,8 @@ int delayq_timer_init(struct delayq_timer *timer, delayq *queue, delayq_timer_fn
         delayq_id id = dq_store_next_id(&queue->store);
         dq_store_add_stopped(&queue->store, timer, id);
         dq_add_reference(queue);
-        *dq_timer(timer) =
-            (struct timer){.deadline = SHUT, .queue = queue, .id = id, .function = fn, .arg = arg};
+        *dq_timer(timer) = (struct timer){
+            .deadline = IN_SLOT, .queue = queue, .id = id, .function = fn, .arg = arg};
     }
     dq_leave(queue);
     return error;
@@ -74,7 +74,7 @@ ALWAYS_INLINE bool has_period(struct timer *timer, int64_t period)
 ALWAYS_INLINE bool postpone(struct timer *timer, delayq *queue, int64_t deadline, int64_t period)
 {
     int64_t old = atomic_load_explicit(&timer->deadline, memory_order_relaxed);
-    if (deadline < old || deadline == SHUT || !has_period(timer, period) ||
+    if (deadline < old || deadline == IN_SLOT || !has_period(timer, period) ||
         atomic_load_explicit(&queue->postponing.generation, memory_order_relaxed) != dq_generation)
         return false;
     dq_show_release(&timer->deadline);

@@ -19,11 +19,11 @@ static inline void dq_call_timer(void *arg)
 }
 
 /* This is where a run and a postponement race. Returns false if the postponement won. */
-static inline bool dq_shut_if_true(struct timer *timer, int64_t deadline)
+static inline bool dq_claim_for_run(struct timer *timer, int64_t deadline)
 {
-    bool shut = atomic_compare_exchange_strong(&timer->deadline, &deadline, SHUT);
+    bool claimed = atomic_compare_exchange_strong(&timer->deadline, &deadline, IN_SLOT);
     dq_show_acquire(&timer->deadline);
-    return shut || deadline == SHUT;
+    return claimed || deadline == IN_SLOT;
 }
 
 /*
@@ -34,7 +34,7 @@ static inline int dq_run_timer(delayq *queue, struct head head, int64_t now)
 {
     struct delayq_item item = dq_store_item(&queue->store, head.slot);
     struct timer *timer = dq_timer(item.data);
-    if (!dq_shut_if_true(timer, head.deadline)) {
+    if (!dq_claim_for_run(timer, head.deadline)) {
         dq_let_others_in(queue);
         return 0;
     }

@@ -53,15 +53,16 @@ struct head dq_move_stale_heads(delayq *queue)
     return head;
 }
 
-void dq_shut_timers(delayq *queue)
+void dq_forbid_postponing(delayq *queue)
 {
     struct store *store = &queue->store;
     dq_note_change(queue);
     for (uint32_t slot = 0; (slot = dq_store_next(store, slot)) != NO_SLOT; slot++) {
         if (!dq_store_is_pending(store, slot))
             continue;
-        int64_t deadline = dq_set_timer_deadline(dq_timer(dq_store_item(store, slot).data), SHUT);
-        if (deadline != SHUT)
+        int64_t deadline =
+            dq_set_timer_deadline(dq_timer(dq_store_item(store, slot).data), IN_SLOT);
+        if (deadline != IN_SLOT)
             dq_store_postpone(store, slot, deadline);
     }
 }

@@ -21,12 +21,12 @@
 
 #include <delayq/timer.h>
 
-/* As `deadline`: the slot has the truth, and every start must take the lock. */
-#define SHUT DELAYQ_NEVER
+/* As a timer's `deadline`: only its slot knows, so every start must take the lock. */
+#define IN_SLOT DELAYQ_NEVER
 
 /* What a struct delayq_timer holds. The queue's lock guards all changes but a postponement. */
 struct __attribute__((may_alias)) timer {
-    /* SHUT unless it is pending. Without the lock it only grows, and never to or from SHUT. */
+    /* IN_SLOT unless it is pending. With no lock it only grows, never to or from IN_SLOT. */
     _Atomic int64_t deadline;
     _Atomic(delayq *) queue; /* It has a reference. NULL once it is closed. */
     _Atomic int64_t period;
@@ -54,12 +54,13 @@ static inline int64_t dq_set_timer_deadline(struct timer *timer, int64_t deadlin
     return old;
 }
 
-/* A pending item, or a timer with the deadline that it has been postponed to. */
+/* A slot's pending item. A timer has the deadline that it has been postponed to. */
 static inline struct delayq_item dq_true_item(const delayq *queue, uint32_t slot)
 {
     struct delayq_item item = dq_store_item(&queue->store, slot);
-    int64_t deadline = dq_is_for_timers(queue) ? atomic_load(&dq_timer(item.data)->deadline) : SHUT;
-    item.deadline = deadline == SHUT ? item.deadline : deadline;
+    int64_t deadline =
+        dq_is_for_timers(queue) ? atomic_load(&dq_timer(item.data)->deadline) : IN_SLOT;
+    item.deadline = deadline == IN_SLOT ? item.deadline : deadline;
     return item;
 }
 
@@ -73,8 +74,8 @@ static inline struct delayq_item dq_stop_pending(delayq *queue, uint32_t slot)
 {
     struct delayq_item item = dq_store_item(&queue->store, slot);
     dq_note_old_deadline(queue, item.deadline);
-    int64_t deadline = dq_set_timer_deadline(dq_timer(item.data), SHUT);
-    item.deadline = deadline == SHUT ? item.deadline : deadline;
+    int64_t deadline = dq_set_timer_deadline(dq_timer(item.data), IN_SLOT);
+    item.deadline = deadline == IN_SLOT ? item.deadline : deadline;
     PROBE(remove, queue, item.id, item.data, item.deadline);
     dq_store_stop(&queue->store, slot);
     return item;
@@ -88,7 +89,7 @@ void dq_end_run(delayq *queue, delayq_id id, bool awaited);
 /* Moves a bounded number of stale heads. Returns the head, which may still be stale. */
 struct head dq_move_stale_heads(delayq *queue);
 /* Keeps each pending timer from being postponed without the lock, and so makes every slot true. */
-void dq_shut_timers(delayq *queue);
+void dq_forbid_postponing(delayq *queue);
 
 /* The most that it moves, and so holds the lock for: well under a millisecond. */
 #define STALE_HEADS_AT_ONCE 512

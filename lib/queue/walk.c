@@ -131,6 +131,6 @@ size_t delayq_clear(delayq *queue, delayq_item_fn *release, void *arg)
     if (!release)
         return clear_unseen(queue);
     if (dq_is_for_timers(queue))
-        dq_shut_timers(queue);
+        dq_forbid_postponing(queue);
     return walk_and_leave(queue, (struct walk){clear_head, release, arg, 0});
 }

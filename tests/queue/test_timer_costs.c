@@ -190,6 +190,27 @@ TEST(no_call_moves_a_mass_of_stale_heads_under_one_lock)
     free_crowd();
 }
 
+static void let_time_pass(void)
+{
+    advance(DELAYQ_MS(1));
+}
+
+TEST(a_dispatch_gives_descriptors_their_turn_amid_stale_heads)
+{
+    TIMERS();
+    make_crowd(STALE);
+    start_crowd(-STALE);
+    start_crowd(DELAYQ_SEC(1000));
+    delayq_timer_start(A, 0, 0);
+    int fd = delayq_fd(queue);
+    after_unlock = let_time_pass;
+    assert_ok(delayq_dispatch(queue, 1, NULL, NULL));
+    after_unlock = NULL;
+    assert_true(is_readable(fd, PATIENCE));
+    assert_runs("A");
+    free_crowd();
+}
+
 static void postpone_the_crowd(void)
 {
     start_crowd(++moved * crowd_size);
