@@ -86,6 +86,7 @@ bool run_job(void *data, int64_t *retry_delay)
 void record_job(void *data, int error)
 {
     struct job *job = data;
+    delayq_size(queue); /* Lets other threads in, as writing a record would. */
     require_idle(job);
     REQUIRE(!job->recorded, "a job has two outcomes");
     REQUIRE(error == (job->succeeded ? 0 : -ECANCELED), "a job has the wrong outcome");
