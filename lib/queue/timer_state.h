@@ -24,12 +24,15 @@
 /* As a timer's `deadline`: only its slot knows, so every start must take the lock. */
 #define IN_SLOT DELAYQ_NEVER
 
-/* What a struct delayq_timer holds. The queue's lock guards all changes but a postponement. */
+/*
+ * What a struct delayq_timer holds. The queue's lock guards all changes but a postponement. On
+ * 32-bit x86, gcc before 11 would align the atomics to only 4 bytes.
+ */
 struct __attribute__((may_alias)) timer {
     /* IN_SLOT unless it is pending. With no lock it only grows, never to or from IN_SLOT. */
-    _Atomic int64_t deadline;
+    alignas(8) _Atomic int64_t deadline;
     _Atomic(delayq *) queue; /* It has a reference. NULL once it is closed. */
-    _Atomic int64_t period;
+    alignas(8) _Atomic int64_t period;
     delayq_id id;
     delayq_timer_fn *function;
     void *arg;

@@ -1,4 +1,6 @@
 /* What each call on a timer does where no other thread is involved. */
+#include "queue/timer_state.h" /* First, as its parameters would shadow `queue`. */
+
 #include "timers/timers.h"
 
 #include <stdlib.h>
@@ -357,6 +359,7 @@ TEST(a_timer_stays_within_its_memory_at_any_address_that_its_type_allows)
         _Alignas(8) unsigned char bytes[sizeof(struct delayq_timer) + 24];
         memset(bytes, 0x55, sizeof(bytes));
         struct delayq_timer *timer = (void *)&bytes[offset];
+        assert_equal((uintptr_t)&dq_timer(timer)->deadline % 8, 0);
         assert_ok(delayq_timer_init(timer, queue, close_and_free, NULL));
         delayq_timer_start(timer, 1, 1);
         assert_equal(delayq_timer_start(timer, DELAYQ_SEC(5), 1), STARTED);
