@@ -41,6 +41,8 @@ static void check_sleeper(const struct call *call)
             count_in(PENDING) + count_in(HELD) + count_in(PROMISED) + (size_t)count_frozen(PUTTING);
         REQUIRE(!ledger.closed, "a put sleeps on a closed queue");
         REQUIRE(used >= ledger.options.capacity, "a put sleeps while there is room");
+    } else if (call->kind == FLUSHING) {
+        REQUIRE(!call->was_flushed && !is_flushed(call->deadline), "a flush was lost");
     } else {
         REQUIRE(call->found_held && call->entry->place == HELD,
                 "a cancel waits for an item that is not held");

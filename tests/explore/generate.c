@@ -26,16 +26,26 @@ static int some_timeout(void)
     return below(2) ? NEVER_MS : below(10);
 }
 
+static struct step some_ending(void)
+{
+    static const enum action endings[] = {DONE, FINISH, RETRY, RETRY};
+    return (struct step){endings[below(4)], 0, some_delay()};
+}
+
 static void make_taker(struct step *steps)
 {
     for (int i = 1 + below(4); i > 0; i--) {
         if (below(4) == 0)
             *steps++ = (struct step){SLEEP, 0, 1 + below(6)};
+        else if (maker.holds)
+            *steps++ = some_ending();
         *steps++ = (struct step){below(4) ? TAKE : TAKE_TOKEN, below(3) ? 1 : 3, some_timeout()};
     }
     /* A sleep after a take is the time for which it holds its items. */
-    if (maker.holds)
-        *steps = (struct step){SLEEP, 0, 1 + below(8)};
+    if (maker.holds) {
+        *steps++ = (struct step){SLEEP, 0, 1 + below(8)};
+        *steps = some_ending();
+    }
 }
 
 static struct step some_addition(bool in_batch)
@@ -48,7 +58,7 @@ static struct step some_addition(bool in_batch)
 static struct step some_change(bool in_batch)
 {
     int item = below(maker.items);
-    int roll = below(maker.holds ? 12 : 7);
+    int roll = below(maker.holds ? 14 : 7);
     if (roll < 7)
         return (struct step){roll < 3   ? RESCHEDULE
                              : roll < 5 ? HASTEN
@@ -56,6 +66,9 @@ static struct step some_change(bool in_batch)
                              item, some_delay()};
     if (roll < 8)
         return (struct step){REPEAT, item, 1 + below(5)};
+    if (roll < 10)
+        return (struct step){below(4) ? FLUSH : FLUSH_TOKEN, some_delay(),
+                             in_batch ? 0 : some_timeout()};
     return (struct step){below(4) ? CANCEL : CANCEL_TOKEN, item, in_batch ? 0 : some_timeout()};
 }
 

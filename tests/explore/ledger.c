@@ -57,6 +57,12 @@ bool is_finished(void)
     return true;
 }
 
+bool is_flushed(int64_t deadline)
+{
+    int64_t head = first_entry(NULL)->deadline;
+    return count_in(HELD) == 0 && (head > deadline || head == DELAYQ_NEVER);
+}
+
 int expected_state(const struct entry *entry)
 {
     if (entry->place != HELD)
@@ -83,15 +89,24 @@ void begin_call(int thread, enum call_kind kind, int64_t timeout, bool has_token
                                          .is_doomed = ledger.calls[thread].is_doomed};
 }
 
+void record_flushes(void)
+{
+    for (struct call *call = ledger.calls; call < ledger.calls + ledger.thread_count; call++)
+        if (call->kind == FLUSHING && call->has_unlocked)
+            call->was_flushed |= is_flushed(call->deadline);
+}
+
 /* A call that waits has done part of its work by its first unlock, long before it returns. */
 void record_unlock(int thread)
 {
     struct call *call = &ledger.calls[thread];
     if (call->arrival == 0 && thread_is_waiter(thread))
         call->arrival = ++ledger.arrivals;
-    if (call->has_unlocked)
-        return;
+    bool is_first = !call->has_unlocked;
     call->has_unlocked = true;
+    record_flushes();
+    if (!is_first)
+        return;
     call->first_unlock = queue_now();
     if (call->kind == CANCELLING && call->entry->place == HELD && call->entry->id == call->id) {
         call->found_held = true;
@@ -102,6 +117,7 @@ void record_unlock(int thread)
 
 void record_pending(struct entry *entry, int64_t deadline)
 {
+    ledger.offers += entry->place != PENDING;
     *entry = (struct entry){.place = PENDING,
                             .id = entry->id,
                             .deadline = deadline,
@@ -111,14 +127,20 @@ void record_pending(struct entry *entry, int64_t deadline)
         ledger.item_count = (int)(entry - ledger.items) + 1;
 }
 
-void record_removed(const struct delayq_item *item, void *unused)
+static void record_left(const struct delayq_item *item)
 {
-    (void)unused;
     struct entry *entry = item->data;
     REQUIRE(entry->place != HELD, "an item is with a consumer and with another caller");
     REQUIRE(entry->place == PENDING, "an item left twice");
     REQUIRE(entry->id == item->id && entry->deadline == item->deadline, "an item changed");
     entry->place = ABSENT;
+}
+
+void record_removed(const struct delayq_item *item, void *unused)
+{
+    (void)unused;
+    record_left(item);
+    ledger.removals++;
 }
 
 void record_cancelled(struct entry *entry)
@@ -139,7 +161,7 @@ void record_delivered(int thread, const struct delayq_item *item)
 {
     struct entry *entry = item->data;
     bool in_order = entry == first_entry(NULL);
-    record_removed(item, NULL);
+    record_left(item);
     ledger.deliveries++;
     REQUIRE(in_order, "an item left out of order");
     REQUIRE(item->deadline <= later(queue_now(), ledger.highest), "an item left early");
@@ -155,7 +177,7 @@ void record_delivered(int thread, const struct delayq_item *item)
 }
 
 /* A cancel whose token is raised is on its way out, so done may or may not leave it the item. */
-static bool is_awaited(const struct entry *entry)
+bool is_awaited(const struct entry *entry)
 {
     for (const struct call *call = ledger.calls; call < ledger.calls + ledger.thread_count; call++)
         if (call->found_held && call->entry == entry && !is_interrupted(call))

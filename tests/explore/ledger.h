@@ -11,7 +11,7 @@ enum place {
     ABSENT,
     PENDING,
     HELD,
-    PROMISED, /* delayq_done has left it to a cancel, which has yet to return. */
+    PROMISED, /* Its consumer has left it to a cancel, which has yet to return. */
 };
 
 struct entry {
@@ -24,6 +24,7 @@ struct entry {
     int64_t delivered_deadline;
     int consumer;
     bool again;
+    bool only_hastened; /* Only hastens have set its next deadline. */
     bool cancelled;
     bool only_cleared; /* It was cancelled by delayq_clear, and by no delayq_cancel. */
     int waiting_cancels;
@@ -33,7 +34,8 @@ enum call_kind {
     OTHER_CALL,
     TAKING,
     PUTTING,
-    CANCELLING
+    CANCELLING,
+    FLUSHING
 };
 
 struct call {
@@ -47,7 +49,9 @@ struct call {
     int64_t first_unlock; /* On the queue's clock. */
     struct entry *entry;  /* Of a cancel, as is `id`. */
     delayq_id id;
-    bool found_held; /* And has not yet returned. */
+    bool found_held;  /* And has not yet returned. */
+    int64_t deadline; /* Of a flush. */
+    bool was_flushed; /* At some moment since its first look. */
 };
 
 /* Deadlines are on the queue's clock, and other times on CLOCK_MONOTONIC. */
@@ -64,7 +68,9 @@ extern struct ledger {
     int64_t last_moved;
     int64_t last_batch_end;
     int64_t last_thaw; /* It may be still to come. */
+    uint64_t offers;
     uint64_t deliveries;
+    uint64_t removals;
     int freezes;
     int takes_served;
     int arrivals;
@@ -98,12 +104,17 @@ int64_t noticed_by(void);
 const struct entry *first_entry(const struct entry *except);
 size_t count_in(enum place place);
 bool is_finished(void);
+bool is_flushed(int64_t deadline);
+/* Whether a cancel is sure to be waiting for it. */
+bool is_awaited(const struct entry *entry);
 /* What delayq_get should return. */
 int expected_state(const struct entry *entry);
 /* What the library says, asked without a point of choice. */
 int look_up(delayq_id id, struct delayq_item *item);
 
 void begin_call(int thread, enum call_kind kind, int64_t timeout, bool has_token);
+/* The ledger is as the queue was when its lock was last free. */
+void record_flushes(void);
 void record_unlock(int thread);
 void record_pending(struct entry *entry, int64_t deadline);
 void record_removed(const struct delayq_item *item, void *unused);

@@ -63,6 +63,10 @@ static void call_library(int thread, struct step step)
     case CANCEL_TOKEN:
         note_result(thread, cancel_item(thread, step));
         break;
+    case FLUSH:
+    case FLUSH_TOKEN:
+        note_result(thread, flush(thread, step));
+        break;
     case CLEAR:
         clear_items();
         break;
@@ -78,6 +82,7 @@ static void call_library(int thread, struct step step)
         break;
     case LOCK:
         delayq_lock(ledger.queue);
+        record_flushes();
         break;
     case UNLOCK:
         delayq_unlock(ledger.queue);
@@ -100,7 +105,7 @@ static void call_library(int thread, struct step step)
 static bool may_wait(enum action action)
 {
     return action == TAKE || action == TAKE_TOKEN || action == PUT || action == PUT_TOKEN ||
-           action == CANCEL || action == CANCEL_TOKEN;
+           action == CANCEL || action == CANCEL_TOKEN || action == FLUSH || action == FLUSH_TOKEN;
 }
 
 static void carry_out(int thread, struct step step)
@@ -110,7 +115,11 @@ static void carry_out(int thread, struct step step)
     begin_call(thread, OTHER_CALL, 0, false);
     switch (step.action) {
     case DONE:
-        end_holds(thread);
+    case FINISH:
+        end_holds_by(thread, step);
+        break;
+    case RETRY:
+        note_result(thread, end_holds_by(thread, step));
         break;
     case CANCEL_THREAD:
         thread_cancel(step.subject);

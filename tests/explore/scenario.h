@@ -32,8 +32,12 @@ enum action {
     UNLOCK,
     TAKE, /* most items, timeout */
     TAKE_TOKEN,
-    /* Ends the thread's holds. Its next take, put or cancel does so too, and so does its end. */
+    /* Ends the thread's holds. Its next call that may wait does so too, and so does its end. */
     DONE,
+    FINISH, /* Ends them by delayq_finish. */
+    RETRY,  /* -, delay: ends them by delayq_retry, but for those that it refuses. */
+    FLUSH,  /* deadline (from now), timeout */
+    FLUSH_TOKEN,
     INTERRUPT,     /* Raises the token. */
     CANCEL_THREAD, /* thread */
     FREEZE,        /* thread, span */
@@ -76,7 +80,8 @@ struct scenario {
 struct outcome {
     int wakeups;
     int signals;
-    uint32_t results[MOST_PLAYERS]; /* RESULT_BIT of each thread's last put or cancel. */
+    uint32_t
+        results[MOST_PLAYERS]; /* RESULT_BIT of each thread's last put, cancel, retry or flush. */
 };
 #define RESULT_BIT(result) (UINT32_C(1) << -(result) % 31)
 

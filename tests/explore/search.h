@@ -40,9 +40,18 @@ void try_seed(int seed);
         explore(&scenario, chosen, USUAL_BOUND);                                                   \
     }
 
+/* A race is tested only if the schedules between them give `thread` each of its results. */
+#define RACE(title, thread, its_results, ...)                                                      \
+    TEST(title)                                                                                    \
+    {                                                                                              \
+        static const struct scenario scenario = {.name = #title, __VA_ARGS__};                     \
+        assert_equal(explore(&scenario, DEFAULT, USUAL_BOUND).most.results[thread], its_results);  \
+    }
+
 /* clang-format off */
 #define DO(action) {action, 1, 0}
 #define WAIT {TAKE, 1, NEVER_MS}
+#define AWAIT_DONE(item) {CANCEL, item, NEVER_MS}
 #define NAP(ms) {SLEEP, 0, ms}
 /* clang-format on */
 

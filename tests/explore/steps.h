@@ -17,6 +17,7 @@ static inline struct delayq_token *token_of(int thread)
 /* steps_change.c */
 int add_item(int thread, struct step step);
 void move_item(int thread, struct step step);
+int retry_item(int thread, struct entry *entry, int64_t delay);
 void remove_item(struct entry *entry);
 int cancel_item(int thread, struct step step);
 void clear_items(void);
@@ -25,7 +26,10 @@ void clear_items(void);
 void take(int thread, struct step step);
 void ask_for_descriptor(void);
 void watch(int thread, struct step step);
+/* By the step DONE, FINISH or RETRY. Returns a refusal, or 0. */
+int end_holds_by(int thread, struct step step);
 void end_holds(int thread);
+int flush(int thread, struct step step);
 
 /* steps_look.c */
 void look(int how);

@@ -131,9 +131,42 @@ void move_item(int thread, struct step step)
     if (entry->place == PENDING) {
         record_pending(entry, deadline);
     } else {
+        entry->only_hastened = entry->again ? entry->only_hastened && step.action != RESCHEDULE
+                                            : step.action == HASTEN;
         entry->again = true;
         entry->deadline = deadline;
     }
+}
+
+int retry_item(int thread, struct entry *entry, int64_t delay)
+{
+    struct aim aim = {true, delay, delay, after(queue_now(), delay)};
+    begin_call(thread, OTHER_CALL, 0, false);
+    int result = delayq_retry(ledger.queue, entry->id, delay);
+    if (entry->cancelled && !entry->only_cleared) {
+        REQUIRE(result == 0 ? entry->waiting_cancels > 0
+                            : result == -ECANCELED && !is_awaited(entry),
+                "a retry and a cancel disagree on who has the item");
+        entry->place = result == 0 ? PROMISED : HELD;
+        return result;
+    }
+    REQUIRE(result == (ledger.closed      ? -ESHUTDOWN
+                       : entry->cancelled ? -ECANCELED
+                                          : 0),
+            "a wrong result of retry");
+    if (result < 0)
+        return result;
+    int64_t deadline = deadline_of(entry);
+    if (entry->again && !entry->only_hastened)
+        REQUIRE(deadline == entry->deadline, "a retry has undone a reschedule");
+    else if (deadline < entry->deadline)
+        REQUIRE(is_as_aimed(thread, aim, deadline), "a deadline is not what its call asked");
+    else
+        REQUIRE(deadline == entry->deadline &&
+                    (deadline <= after(queue_now(), delay) || ledger.last_moved > 0),
+                "a retry is not due at the earliest of the times");
+    record_pending(entry, deadline);
+    return 0;
 }
 
 void remove_item(struct entry *entry)

@@ -5,16 +5,52 @@
 
 #define MOST_TAKEN 4
 
-static void end_hold(struct entry *entry)
+static int end_hold(int thread, struct entry *entry, struct step step)
 {
-    record_done(entry, delayq_done(ledger.queue, entry->id));
+    if (step.action == RETRY)
+        return retry_item(thread, entry, span_of(step));
+    if (step.action == FINISH) {
+        REQUIRE(delayq_finish(ledger.queue, entry->id) == 0, "a finish did not get its item");
+        entry->place = ABSENT;
+    } else {
+        record_done(entry, delayq_done(ledger.queue, entry->id));
+    }
+    return 0;
+}
+
+int end_holds_by(int thread, struct step step)
+{
+    int refusal = 0;
+    FOR_EACH_ENTRY(entry)
+    if (entry->place == HELD && entry->consumer == thread)
+        refusal = (int)earlier(refusal, end_hold(thread, entry, step));
+    return refusal;
 }
 
 void end_holds(int thread)
 {
-    FOR_EACH_ENTRY(entry)
-    if (entry->place == HELD && entry->consumer == thread)
-        end_hold(entry);
+    end_holds_by(thread, (struct step){.action = DONE});
+}
+
+int flush(int thread, struct step step)
+{
+    struct call *call = &ledger.calls[thread];
+    begin_call(thread, FLUSHING, span_of(step), step.action == FLUSH_TOKEN);
+    call->deadline = after(queue_now(), span_of((struct step){.ms = step.subject}));
+    bool was_interrupted = is_interrupted(call);
+    int result = delayq_flush(ledger.queue, call->deadline, span_of(step), token_of(thread));
+    record_unlock(thread); /* Inside delayq_lock there has been none. */
+    call->kind = OTHER_CALL;
+    if (result == 0) {
+        REQUIRE(call->was_flushed, "a flush has returned early");
+        REQUIRE(!was_interrupted, "a token was ignored");
+    } else if (is_interrupted(call)) {
+        REQUIRE(result == -EINTR, "a token was misread");
+    } else {
+        REQUIRE(result == -ETIMEDOUT && !call->was_flushed, "a flush was lost");
+        check_timeout(thread);
+    }
+    return result;
 }
 
 static int record_all(int thread, const struct delayq_item *items, int count)

@@ -41,8 +41,8 @@ static void get_stats(void)
     struct delayq_stats stats;
     delayq_get_stats(ledger.queue, &stats);
     REQUIRE(stats.pending == count_in(PENDING) && stats.held == count_in(HELD) &&
-                stats.delivered == ledger.deliveries &&
-                stats.offered == stats.delivered + stats.removed + stats.pending,
+                stats.delivered == ledger.deliveries && stats.offered == ledger.offers &&
+                stats.removed == ledger.removals,
             "wrong statistics");
 }
 

@@ -2,17 +2,8 @@
 #include "explore/search.h"
 
 /* clang-format off */
-#define AWAIT_DONE(item) {CANCEL, item, NEVER_MS}
 #define AWAIT_ROOM(item) {PUT, item, NEVER_MS}
 /* clang-format on */
-
-/* A race is tested only if the schedules between them give `thread` each of its results. */
-#define RACE(title, thread, its_results, ...)                                                      \
-    TEST(title)                                                                                    \
-    {                                                                                              \
-        static const struct scenario scenario = {.name = #title, __VA_ARGS__};                     \
-        assert_equal(explore(&scenario, DEFAULT, USUAL_BOUND).most.results[thread], its_results);  \
-    }
 
 RACE(a_cancel_races_a_delivery_and_its_done, 1, RESULT_BIT(0) | RESULT_BIT(-ENOENT),
      .flags = DELAYQ_HOLD, .before = {{OFFER, 0, 0}}, .threads = {{WAIT}, {AWAIT_DONE(0)}})
