@@ -40,9 +40,10 @@ void delayq_destroy(delayq *queue)
         keep_handlers_joinable(queue);
     else
         queue->handlers = NULL;
+    /* First, or a start could succeed after another call had been refused. */
+    atomic_store(&queue->postponing.generation, 0);
     dq_show_release(&queue->generation);
     atomic_store(&queue->generation, 0);
-    atomic_store(&queue->postponing.generation, 0);
     queue->unlocked_generation = 0;
     queue->closed = true;
     dq_store_release(&queue->store);

@@ -33,7 +33,7 @@ int delayq_peek(delayq *queue, struct delayq_item *item)
         return error;
     struct head head = dq_find_true_head(queue, DELAYQ_NEVER);
     if (head.slot != NO_SLOT)
-        *item = dq_true_item(queue, head.slot);
+        *item = dq_store_item(&queue->store, head.slot);
     dq_leave_after_look(queue);
     return head.slot != NO_SLOT ? 0 : -ENOENT;
 }
