@@ -166,6 +166,11 @@ static int list_threads(int *listed, int *runnable)
     return count;
 }
 
+static bool can_stall(void)
+{
+    return next_event() < (run.schedule->stalls_end ? run.schedule->stalls_end : DELAYQ_NEVER);
+}
+
 static void stall(void)
 {
     /* Off a tick, a spinner or a taker within its timer slack could not be exactly on time. */
@@ -190,10 +195,10 @@ static int pick_thread(void)
         }
         if (!run.schedule->choose)
             return listed[0];
-        bool can_stall = next_event() != DELAYQ_NEVER;
-        int choice = run.schedule->choose(count + can_stall, could_go_on ? 1 : runnable);
+        int choice = run.schedule->choose(count + can_stall(), could_go_on ? 1 : runnable);
         if (choice < count) {
             say(choice < runnable ? "runs" : "wakes spuriously", listed[choice]);
+            tally.spurious_wakeups += choice >= runnable;
             return listed[choice];
         }
         stall();
@@ -222,7 +227,7 @@ static void before_reading(void)
 {
     if (!run.schedule->prunes)
         block(RUNNING, DELAYQ_NEVER);
-    else if (self()->has_acted && next_event() != DELAYQ_NEVER && run.schedule->choose(2, 1))
+    else if (self()->has_acted && can_stall() && run.schedule->choose(2, 1))
         stall();
     self()->just_read_clock = true;
 }

@@ -37,7 +37,8 @@ struct schedule {
     int64_t timer_slack;                 /* Each thread's, to begin with. */
     int64_t wake_latency;                /* From a signal or an unlock until the sleeper runs. */
     int64_t call_time;                   /* How long the queue's mutex is held each time. */
-    bool no_timerfds;                    /* Waiters cannot make one. */
+    int64_t stalls_end; /* If set, time passes to this only when every thread is asleep. */
+    bool no_timerfds;   /* Waiters cannot make one. */
     enum trylock_rule trylock;
     int most_points; /* More than this many, and the threads are taken to be in an endless loop. */
     /*
@@ -54,6 +55,7 @@ extern struct tally {
     int signals;
     int locked_signals; /* Those sent with the queue locked. */
     int wakeups;        /* Waits, on a condition variable or a timerfd, that have ended. */
+    int spurious_wakeups;
     int failed_trylocks;
     int64_t last_stall; /* The last time to which the clock moved while a thread could have run. */
 } tally;

@@ -148,14 +148,16 @@ struct findings explore(const struct scenario *scenario, int chosen, int bound)
     return total;
 }
 
-void try_seed(int seed)
+void try_seed(int seed, int chosen, struct scenario (*make)(uint64_t *, const struct setting *))
 {
-    const struct setting *setting = &settings[seed % COUNT_OF(settings)];
+    for (int skipped = seed % __builtin_popcount((unsigned)chosen); skipped > 0; skipped--)
+        chosen &= chosen - 1;
+    const struct setting *setting = &settings[__builtin_ctz((unsigned)chosen)];
     static uint64_t state;
     char name[32];
     snprintf(name, sizeof(name), "seed-%d", seed);
     state = (uint64_t)seed;
-    struct scenario scenario = random_scenario(&state, setting);
+    struct scenario scenario = make(&state, setting);
     scenario.name = name;
     if (replay(&scenario, setting, sampled))
         return;

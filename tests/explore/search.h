@@ -18,7 +18,8 @@ enum {
     BOOTTIME = 32,
     RUNNING_CLOCKS = 63,
     MANUAL = 64,
-    LAZY_MANUAL = 128
+    LAZY_MANUAL = 128,
+    EVERY_SETTING = 255
 };
 
 struct findings {
@@ -28,8 +29,8 @@ struct findings {
 
 /* In each chosen setting, tries every schedule that has at most `bound` disturbances. */
 struct findings explore(const struct scenario *scenario, int chosen, int bound);
-/* Tries one random scenario under a few random schedules. */
-void try_seed(int seed);
+/* Tries one random scenario, in one of the chosen settings, under a few random schedules. */
+void try_seed(int seed, int chosen, struct scenario (*make)(uint64_t *, const struct setting *));
 
 #define USUAL_BOUND (effort() > 1 ? 3 : 2)
 

@@ -220,7 +220,7 @@ TEST(a_thread_with_no_timer_slack_never_wakes_early)
 TEST(large_random_scenarios_keep_every_promise)
 {
     for (int seed = 0; seed < 4000 * effort(); seed++)
-        try_seed(seed);
+        try_seed(seed, EVERY_SETTING, random_scenario);
 }
 
 #else
