@@ -29,6 +29,10 @@ bool dq_is_settled(delayq *queue)
     const struct waiters *waiters = &queue->waiters;
     bool has_descriptor = dq_descriptor_is_open(&queue->descriptor);
     CHECK(!waiters->unsignalled);
+    CHECK(!dq_needs_no_entry(queue) || (!queue->closed && !queue->visiting));
+    CHECK(queue->old_matters_until == DELAYQ_NEVER || !dq_is_usable(queue) ||
+          (!queue->closed && !waiters->putters && !waiters->flushers));
+    CHECK(!has_descriptor || queue->new_matters_before >= queue->descriptor.armed);
     CHECK(!waiters->putters ||
           (!queue->closed && dq_store_room(&queue->store) <= waiters->promised_room));
     /* A search for the head repairs the tree, which would hide the faults of a dirty one. */
