@@ -22,8 +22,13 @@ static void grow_shrink_and_drain(void)
     INSIST(delayq_reserve(queue, 100000));
     delayq_trim(queue);
     assert_true(is_readable(fd, PATIENCE));
-    for (int i = 1; i <= COUNT; i++)
-        assert_equal(poll_one(), i);
+    /* In batches, as each poll re-arms, and each re-arm makes for one more run. */
+    for (int taken = 0; taken < COUNT;) {
+        struct delayq_item items[COUNT / 10];
+        assert_equal(delayq_poll(queue, items, COUNT_OF(items)), COUNT_OF(items));
+        for (int i = 0; i < COUNT_OF(items); i++)
+            assert_equal(number_of(&items[i]), ++taken);
+    }
     INSIST(delayq_offer(queue, DELAYQ_US(30), data_of(1), NULL));
     delayq_trim(queue);
     struct delayq_item item;
