@@ -27,29 +27,52 @@
 #include <pthread.h>
 
 /*
- * With -fexceptions, glibc runs a cleanup handler for an exception as it does for a cancellation.
- * musl needs these macros for that. The musl-gcc wrapper goes without: it is a gcc for glibc, has
- * no C++, and cannot link its own unwinder.
+ * Cleanup handlers that run for an exception as for a cancellation. musl's own run only for the
+ * second. With -fexceptions, glibc's own miss a cancellation under a frame that has no unwind
+ * table, such as a C callback on 32-bit ARM, but it runs those that are listed by these two calls.
+ * The musl-gcc wrapper goes without: it is a gcc for glibc, and cannot link its own unwinder.
  */
-#if defined(__EXCEPTIONS) && !defined(__GLIBC__) && (defined(__clang__) || !defined(__gnu_linux__))
+#if defined(__EXCEPTIONS) && (defined(__GLIBC__) || defined(__clang__) || !defined(__gnu_linux__))
+#ifdef __GLIBC__
+#define DQ_CLEANUP_HANDLER struct _pthread_cleanup_buffer
+void _pthread_cleanup_push(DQ_CLEANUP_HANDLER *handler, void (*function)(void *), void *arg);
+void _pthread_cleanup_pop(DQ_CLEANUP_HANDLER *handler, int execute);
+#else
+#define DQ_CLEANUP_HANDLER struct __ptcb
+#endif
+
 struct dq_cleanup {
-    struct __ptcb handler;
-    int runs;
+    DQ_CLEANUP_HANDLER handler;
+    void (*function)(void *); /* NULL once it is not to run. */
+    void *arg;
 };
+
+/* Only once: glibc runs it early if it is not on the stack, as under AddressSanitizer. */
+static inline void dq_run_cleanup(void *arg)
+{
+    struct dq_cleanup *cleanup = arg;
+    void (*function)(void *) = cleanup->function;
+    cleanup->function = NULL;
+    if (function)
+        function(cleanup->arg);
+}
 
 static inline void dq_end_cleanup(struct dq_cleanup *cleanup)
 {
-    _pthread_cleanup_pop(&cleanup->handler, cleanup->runs);
+    _pthread_cleanup_pop(&cleanup->handler, 0);
+    dq_run_cleanup(cleanup);
 }
 
 #undef pthread_cleanup_push
 #undef pthread_cleanup_pop
-#define pthread_cleanup_push(function, arg)                                                        \
+#define pthread_cleanup_push(its_function, its_arg)                                                \
     do {                                                                                           \
-        struct dq_cleanup dq_cleanup __attribute__((cleanup(dq_end_cleanup))) = {.runs = 1};       \
-    _pthread_cleanup_push(&dq_cleanup.handler, function, arg)
+        struct dq_cleanup dq_cleanup __attribute__((cleanup(dq_end_cleanup)));                     \
+        dq_cleanup.function = (its_function);                                                      \
+        dq_cleanup.arg = (its_arg);                                                                \
+    _pthread_cleanup_push(&dq_cleanup.handler, dq_run_cleanup, &dq_cleanup)
 #define pthread_cleanup_pop(execute)                                                               \
-    dq_cleanup.runs = (execute);                                                                   \
+    dq_cleanup.function = (execute) ? dq_cleanup.function : NULL;                                  \
     }                                                                                              \
     while (0)
 #endif

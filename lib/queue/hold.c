@@ -34,8 +34,8 @@ static const struct rule {
     [HELD]      = {{AGAIN, SET}, {HASTENED, SET}, {AGAIN, SET},     {HASTENED, SET}, {CANCELLED, DROP}, {CLEARED, DROP}},
     [HASTENED]  = {{AGAIN, SET}, {HASTENED, MIN}, {HASTENED, KEEP}, {HASTENED, MIN}, {CANCELLED, DROP}, {CLEARED, DROP}},
     [AGAIN]     = {{AGAIN, SET}, {AGAIN, MIN},    {AGAIN, KEEP},    {AGAIN, KEEP},   {CANCELLED, DROP}, {CLEARED, DROP}},
-    [CLEARED]   = {{NO},         {NO},            {NO},             {NO},            {CANCELLED, DROP}, {CLEARED, DROP}},
-    [CANCELLED] = {{NO},         {NO},            {NO},             {NO},            {CANCELLED, DROP}, {CANCELLED, DROP}},
+    [CLEARED]   = {{0, NO},      {0, NO},         {0, NO},          {0, NO},         {CANCELLED, DROP}, {CLEARED, DROP}},
+    [CANCELLED] = {{0, NO},      {0, NO},         {0, NO},          {0, NO},         {CANCELLED, DROP}, {CANCELLED, DROP}},
 };
 /* clang-format on */
 
