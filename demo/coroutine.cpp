@@ -6,19 +6,17 @@
  */
 #include <coroutine>
 #include <delayq.hpp>
-#include <functional>
 #include <future>
 #include <iostream>
 
 using namespace std::chrono_literals;
 using std::chrono::milliseconds;
-using scheduler = dq::queue<std::function<void()>>;
 
 /* The sleeps of one operation. Once it is cancelled, each of them ends at once. */
 class scope
 {
   public:
-    explicit scope(scheduler &worker) : worker_(worker)
+    explicit scope(dq::timers &worker) : alarm_(worker, [this] { sleeper_.resume(); })
     {
     }
 
@@ -28,11 +26,11 @@ class scope
         return awaiter{*this, length};
     }
 
-    /* Call it on the worker. The id of a sleep that has ended names nothing, so it does no harm. */
+    /* Call it on the worker. If nothing is asleep, the reschedule does nothing. */
     void cancel()
     {
         cancelled_ = true;
-        worker_.hasten(sleeping_, 0s);
+        alarm_.reschedule(0s);
     }
 
   private:
@@ -45,13 +43,10 @@ class scope
             return owner.cancelled_;
         }
 
-        /*
-         * The worker may resume the coroutine, and free this scope, before offer returns. So
-         * `sleeping_ = offer(...)` would come too late: this offer stores the id first.
-         */
         void await_suspend(std::coroutine_handle<> coroutine) const
         {
-            owner.worker_.offer(length, coroutine, owner.sleeping_);
+            owner.sleeper_ = coroutine;
+            owner.alarm_.start(length);
         }
 
         bool await_resume() const
@@ -60,9 +55,9 @@ class scope
         }
     };
 
-    scheduler &worker_;
-    dq::id sleeping_ = 0;
+    std::coroutine_handle<> sleeper_;
     bool cancelled_ = false;
+    dq::timer alarm_;
 };
 
 /* A coroutine that begins when it is awaited or started, and tells whether it succeeded. */
@@ -146,13 +141,12 @@ class task
 
 /* Awaits `operation`, and cancels its scope if it takes longer than `limit`. */
 template <class Operation>
-static task with_timeout(scheduler &worker, milliseconds limit, Operation operation)
+static task with_timeout(dq::timers &worker, milliseconds limit, Operation operation)
 {
     scope limited(worker);
-    dq::id timeout = worker.offer(limit, [&limited] { limited.cancel(); });
-    bool succeeded = co_await operation(limited);
-    worker.remove(timeout);
-    co_return succeeded;
+    dq::timer timeout(worker, [&limited] { limited.cancel(); });
+    timeout.start(limit);
+    co_return co_await operation(limited);
 }
 
 static task simmer(scope &pot, int stirs, milliseconds pause)
@@ -165,7 +159,7 @@ static task simmer(scope &pot, int stirs, milliseconds pause)
     co_return true;
 }
 
-static task cook(scheduler &worker)
+static task cook(dq::timers &worker)
 {
     scope kitchen(worker);
     co_await kitchen.sleep(0ms); /* From here on, it runs on the worker. */
@@ -175,21 +169,19 @@ static task cook(scheduler &worker)
     bool stew = co_await with_timeout(worker, 50ms, [](scope &pot) { return simmer(pot, 3, 1h); });
     std::cout << "stew: " << (stew ? "ready" : "timed out") << '\n';
 
-    worker.offer(20ms, [&kitchen] { kitchen.cancel(); });
+    dq::timer doorbell(worker, [&kitchen] { kitchen.cancel(); });
+    doorbell.start(20ms);
     bool nap = co_await kitchen.sleep(1h);
     std::cout << "nap: " << (nap ? "over" : "cancelled") << '\n';
-    worker.close();
+    worker.stop();
     co_return true;
 }
 
 int main()
 try {
-    scheduler worker;
+    dq::timers worker;
     task dinner = cook(worker);
-    std::future<void> finished = std::async(std::launch::async, [&] {
-        while (auto due = worker.take())
-            (*due)();
-    });
+    std::future<void> finished = std::async(std::launch::async, [&] { worker.run(); });
     dinner.start();
     finished.get();
 } catch (const std::exception &error) {

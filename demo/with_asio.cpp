@@ -14,8 +14,7 @@
 
 using namespace std::chrono_literals;
 
-/* Timers that an io_context serves, until they are finished. Destroy it while that is not running.
- */
+/* Timers that an io_context serves until they are finished. Destroy it while that is idle. */
 class asio_timers : public dq::timers
 {
   public:
@@ -48,30 +47,21 @@ class asio_timers : public dq::timers
     asio::posix::stream_descriptor readable_;
 };
 
-/* A call that awaits its reply. Destroying it cancels the timeout. */
-struct call {
-    explicit call(dq::timers &timers) : timeout(timers)
-    {
-    }
-
-    dq::timer timeout;
-};
-
 int main()
 try {
     asio::io_context io;
     asio_timers timers(io);
-    std::map<std::string, call> calls;
+    std::map<std::string, dq::timer> calls; /* Erasing one cancels its timeout. */
 
     auto finish = [&](const std::string &name, const char *outcome) {
         std::cout << name << ": " << outcome << '\n';
         calls.erase(name);
         if (calls.empty())
-            timers.close(); /* So io.run returns. */
+            timers.stop(); /* So io.run returns. */
     };
     auto send = [&](const std::string &name, std::chrono::milliseconds limit) {
-        call &sent = calls.try_emplace(name, timers).first->second;
-        sent.timeout.start(limit, [&finish, name] { finish(name, "timed out"); });
+        auto time_out = [&finish, name] { finish(name, "timed out"); };
+        calls.try_emplace(name, timers, time_out).first->second.start(limit);
     };
 
     asio::post(io, [&] { finish("quick", "replied"); }); /* As a socket's handler would. */

@@ -2,6 +2,7 @@
 #ifndef DELAYQ_CORE_HPP
 #define DELAYQ_CORE_HPP
 
+#include <delayq/private.h>
 #include <delayq/time.hpp>
 
 #include <atomic>
@@ -14,7 +15,11 @@
 #include <stop_token>
 #endif
 
-namespace dq::detail
+namespace dq
+{
+inline namespace v1_3
+{
+namespace detail
 {
 
 /* Where strerror would speak of sockets, disks or processes, this speaks of the queue. */
@@ -74,31 +79,63 @@ class uncancellable
     int state_ = 0;
 };
 
-struct disposal;
+/* An exception cannot always cross the C library, so a callback's is carried round it. */
+template <class Function> std::exception_ptr catch_from(Function &&function)
+{
+#ifdef _LIBCPP_VERSION
+    uncancellable meanwhile; /* libc++ cannot throw a cancellation again. */
+#endif
+    try {
+        function();
+        return nullptr;
+    } catch (...) {
+        if (!std::current_exception()) /* The thread is being cancelled. */
+            throw;
+        return std::current_exception();
+    }
+}
+
+/* As delayq_handle_: other threads' cancels of `id` wait for `function`. */
+template <class Function> void while_cancels_wait(delayq *queue, delayq_id id, Function function)
+{
+    std::exception_ptr thrown;
+    auto pass = [&] { thrown = catch_from(function); };
+    auto call = [](void *arg) { (*static_cast<decltype(pass) *>(arg))(); };
+    delayq_handle_(queue, id, call, &pass);
+    if (thrown)
+        std::rethrow_exception(thrown);
+}
+
+struct functions;
 
 /* Timers and guards share it with their owner, so they may be destroyed in any order. */
 struct core {
     delayq *queue = nullptr;
     uint32_t clock = DELAYQ_CLOCK_MONOTONIC;
     std::atomic<bool> finished = false;
-    disposal *disposals = nullptr; /* A hold_queue's. Guarded by the queue's lock. */
+    std::atomic<pthread_t> thrower{}; /* The thread that is carrying `thrown`. */
+    /* The queue's lock guards the rest. */
+    std::exception_ptr thrown;
+    functions *open_timers = nullptr;
 
-    static std::shared_ptr<core> create(const delayq_options &options)
+    /* Not make_shared, whose unique symbol keeps a plugin from being unloaded. */
+    static std::shared_ptr<core> create(const delayq_options &options,
+                                        decltype(delayq_create) *create_queue)
     {
         std::shared_ptr<core> made(new core, [](core *unused) {
             delayq_destroy(unused->queue);
             delete unused;
         });
         made->clock = options.clock;
-        check(delayq_create(&made->queue, &options), "delayq_create");
+        check(create_queue(&made->queue, &options), "delayq_create");
         return made;
     }
 
-    /* For a queue that was moved from. It is never written, as the C calls refuse NULL. */
-    static std::shared_ptr<core> none() noexcept
+    /* Whether this is a child of fork, and must leave alone all that the queue holds. */
+    bool is_parents() const noexcept
     {
-        static core empty;
-        return {std::shared_ptr<core>(), &empty};
+        delayq_item unused{};
+        return delayq_get(queue, 0, &unused) == -ECHILD;
     }
 
     /* The clock is read after `delay` was worked out, so the deadline cannot be early. */
@@ -143,29 +180,40 @@ struct core {
         return count_of(result, "delayq_take") > 0;
     }
 
-    /* An exception must not cross the C library, so it is carried round. */
-    template <class Function> size_t dispatch(size_t max, Function on_due)
+    /* For a callback. One that returns inside delayq_lock is the last of its dispatch or run. */
+    void carry(std::exception_ptr exception) noexcept
     {
-        std::exception_ptr thrown;
-        auto pass = [&](const delayq_item &item) noexcept {
-            try {
-                on_due(item);
-            } catch (...) {
-                thrown = std::current_exception();
-                /* A callback that returns inside delayq_lock is the last of its dispatch. */
-                delayq_lock(queue);
-            }
-        };
-        auto call = [](const delayq_item *item, void *arg) {
-            (*static_cast<decltype(pass) *>(arg))(*item);
-        };
+        if (!exception)
+            return;
+        delayq_lock(queue);
+        thrown = std::move(exception);
+        thrower = pthread_self();
+    }
+
+    /* For the caller of that dispatch or run. */
+    void throw_if_carried()
+    {
+        if (!pthread_equal(thrower, pthread_self()))
+            return;
+        thrower = pthread_t{};
+        std::exception_ptr exception = std::exchange(thrown, nullptr);
+        delayq_unlock(queue);
+        std::rethrow_exception(exception);
+    }
+
+    size_t dispatch(size_t max, delayq_item_fn *on_due, void *arg)
+    {
         uncancellable meanwhile;
-        int result = delayq_dispatch(queue, max, call, &pass);
-        if (thrown) {
-            delayq_unlock(queue);
-            std::rethrow_exception(thrown);
-        }
+        int result = delayq_dispatch(queue, max, on_due, arg);
+        throw_if_carried();
         return count_of(result, "delayq_dispatch");
+    }
+
+    /* False if `token` ended the wait. */
+    bool flush(int64_t deadline, delayq_token *token) const
+    {
+        int result = delayq_flush(queue, deadline, DELAYQ_NEVER, token);
+        return result != -EINTR && check(result, "delayq_flush") == 0;
     }
 
 #ifdef __cpp_lib_jthread
@@ -197,14 +245,11 @@ class lock
         delayq_unlock(queue_);
     }
 
-    /* For a caller whose own share of the core might be destroyed while the lock is released. */
-    void keep_alive(const std::shared_ptr<core> &share) noexcept
+    /* The caller's own share of the queue may go meanwhile, so this keeps `share` to the end. */
+    template <class Function>
+    void release_during(std::shared_ptr<void> share, Function function) noexcept
     {
-        kept_ = share;
-    }
-
-    template <class Function> void release_during(Function function) noexcept
-    {
+        kept_ = std::move(share);
         delayq_unlock(queue_);
         function();
         delayq_lock(queue_);
@@ -212,9 +257,11 @@ class lock
 
   private:
     delayq *queue_;
-    std::shared_ptr<core> kept_;
+    std::shared_ptr<void> kept_;
 };
 
-} // namespace dq::detail
+} // namespace detail
+} // namespace v1_3
+} // namespace dq
 
 #endif

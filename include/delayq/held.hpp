@@ -2,11 +2,13 @@
 #ifndef DELAYQ_HELD_HPP
 #define DELAYQ_HELD_HPP
 
-#include <delayq/activity.hpp>
+#include <delayq/core.hpp>
 
 #include <optional>
 
 namespace dq
+{
+inline namespace v1_3
 {
 
 using id = delayq_id;
@@ -33,50 +35,14 @@ template <class T> std::optional<T> unbox(const delayq_item &item)
     return std::optional<T>(std::in_place, std::move(owned->value));
 }
 
-/* Values that have left a hold_queue and are not yet destroyed, for `cancel` to wait for. */
-struct disposal : activity {
-    static constexpr delayq_id many = 0;
-
-    explicit disposal(core &of) noexcept : owner(of)
-    {
-    }
-
-    disposal(const disposal &) = delete;
-    disposal &operator=(const disposal &) = delete;
-
-    /* Call it under the same lock as took the values out. It lasts until the destructor. */
-    template <class T> void begin(delayq_id which) noexcept
-    {
-        if constexpr (!std::is_trivially_destructible_v<T>) {
-            begun = true;
-            id = which;
-            next = std::exchange(owner.disposals, this);
-        }
-    }
-
-    ~disposal()
-    {
-        if (!begun)
-            return;
-        lock held(owner);
-        unlink(owner.disposals, *this);
-        end();
-    }
-
-    static void await(core &of, delayq_id which) noexcept
-    {
-        lock held(of);
-        for (disposal *other = of.disposals; other;) {
-            bool waited = (other->id == which || other->id == many) && other->wait(held, false);
-            other = waited ? of.disposals : other->next;
-        }
-    }
-
-    core &owner;
-    bool begun = false;
-    delayq_id id = many;
-    disposal *next = nullptr;
-};
+/* `function` takes values out and destroys them. A cancel that finds one gone waits for that. */
+template <class T, class Function> void dispose(delayq *queue, delayq_id id, Function function)
+{
+    if constexpr (std::is_trivially_destructible_v<T>)
+        function();
+    else
+        while_cancels_wait(queue, id, function);
+}
 
 } // namespace detail
 
@@ -100,16 +66,27 @@ template <class T> class held
 
     ~held()
     {
-        end_hold([&] { delete detail::box_of<T>(item_); });
+        end_hold(delayq_done, [](T &) {});
     }
 
     /* Ends the hold now, and gives the value if the item has left the queue. */
     std::optional<T> done()
     {
-        return end_hold([&] { return detail::unbox<T>(item_); });
+        std::optional<T> left;
+        end_hold(delayq_done, [&](T &value) { left.emplace(std::move(value)); });
+        return left;
     }
 
-    /* Throws after `done` or a move, when another thread may have the value. */
+    /* Ends the job for good, whatever was asked meanwhile. A waiting `cancel` finds it gone. */
+    T finish()
+    {
+        std::optional<T> left;
+        int result = end_hold(delayq_finish, [&](T &value) { left.emplace(std::move(value)); });
+        detail::check(result, "delayq_finish");
+        return std::move(*left);
+    }
+
+    /* Throws once the hold has ended, or after a move, when another thread may have the value. */
     T &operator*() const
     {
         if (!core_)
@@ -134,8 +111,8 @@ template <class T> class held
 
     /*
      * These make the value pending again once the hold ends: at its next tick, as by
-     * delayq_repeat, or within `delay`. A time that another thread has set is not put off.
-     * False if the item was cancelled or the queue is closed.
+     * delayq_repeat, or after `delay`, as by delayq_retry. A reschedule during the hold wins over
+     * both. False if the item was cancelled or the queue is closed.
      */
     template <class Rep, class Period> bool repeat(std::chrono::duration<Rep, Period> period)
     {
@@ -145,8 +122,8 @@ template <class T> class held
 
     template <class Rep, class Period> bool retry(std::chrono::duration<Rep, Period> delay)
     {
-        int result = delayq_hasten(handle(), item_.id, detail::nanoseconds(delay));
-        return detail::accepted(result, "delayq_hasten");
+        int result = delayq_plan_retry_(handle(), item_.id, detail::nanoseconds(delay));
+        return detail::accepted(result, "delayq_retry");
     }
 
     /* Whether remove, cancel or clear has been called on it during this hold. */
@@ -169,27 +146,26 @@ template <class T> class held
         return core_ ? core_->queue : nullptr;
     }
 
-    /* Calls `dispose` if the item leaves the queue. */
-    template <class Dispose> auto end_hold(Dispose dispose) -> decltype(dispose())
+    /* Returns what `end` does. If the item has left, `use` gets the value before it is destroyed.
+     */
+    template <class Use> int end_hold(decltype(delayq_done) *end, Use use)
     {
-        using result = decltype(dispose());
         std::shared_ptr<detail::core> core = std::move(core_);
-        if (!core)
-            return result();
-        detail::disposal leaving(*core);
-        {
-            detail::lock locked(*core);
-            if (delayq_done(core->queue, item_.id) != 0)
-                return result();
-            leaving.begin<T>(item_.id);
-        }
-        return dispose();
+        int result = -EINVAL;
+        if (core)
+            detail::dispose<T>(core->queue, item_.id, [&] {
+                result = end(core->queue, item_.id);
+                if (result == 0)
+                    use(std::unique_ptr<detail::box<T>>(detail::box_of<T>(item_))->value);
+            });
+        return result;
     }
 
     std::shared_ptr<detail::core> core_; /* Null once the hold has ended. */
     delayq_item item_;
 };
 
+} // namespace v1_3
 } // namespace dq
 
 #endif

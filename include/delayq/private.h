@@ -22,6 +22,12 @@ int delayq_plan_retry_(delayq *queue, delayq_id id, int64_t delay);
 void delayq_handle_(delayq *queue, delayq_id id, void (*function)(void *), void *arg);
 delayq_id delayq_timer_id_(struct delayq_timer *timer);
 
+/*
+ * As delayq_timer_start_at, for a timer that is started and not running, in an open queue. Else it
+ * fails, with -ENOENT if the timer is open. A `period` below 0 keeps the one that it has.
+ */
+int delayq_timer_move_(struct delayq_timer *timer, int64_t deadline, int64_t period);
+
 #ifdef __cplusplus
 }
 #endif

@@ -8,6 +8,8 @@
 
 namespace dq
 {
+inline namespace v1_3
+{
 
 /* A DELAYQ_HOLD queue: it delivers a held<T> in place of a T, and keeps the value. */
 template <class T> using hold_queue = queue<T, true>;
@@ -30,13 +32,11 @@ template <class T, bool Hold> class queue
             throw detail::error(EINVAL, "DELAYQ_HOLD needs dq::hold_queue");
         if (Hold)
             options.flags |= DELAYQ_HOLD;
-        core_ = detail::core::create(options);
+        core_ = detail::core::create(options, delayq_create);
     }
 
     /* Ids, guards and the descriptor stay good. `other` is left empty, and refuses offers. */
-    queue(queue &&other) noexcept : core_(std::exchange(other.core_, detail::core::none()))
-    {
-    }
+    queue(queue &&other) noexcept = default;
 
     queue &operator=(queue &&other) noexcept
     {
@@ -53,8 +53,8 @@ template <class T, bool Hold> class queue
     }
 
     /*
-     * Adding. A value that is refused stays with the caller, unless T can be neither assigned,
-     * copied, nor moved without throwing.
+     * Adding. A value that is refused stays with the caller. If T cannot be assigned, and moving it
+     * may throw, that needs it to have a copy constructor, and memory not to have run out.
      */
 
     /* Throws if the queue is closed or full. */
@@ -87,7 +87,7 @@ template <class T, bool Hold> class queue
     /* Also empty once a stop is requested. */
     template <class When> std::optional<id> put(When when, T &&value, const std::stop_token &stop)
     {
-        return core_->until_stopped(
+        return core().until_stopped(
             stop, [&](delayq_token *token) { return try_add(when, value, waiting{token}); });
     }
 
@@ -121,18 +121,18 @@ template <class T, bool Hold> class queue
 
     /* Changing */
 
-    /* False if the item has left or was cancelled. Throws if the queue is closed. */
+    /* False if the item has left or was cancelled, or the queue is closed. */
     template <class When> bool reschedule(id which, When when)
     {
-        int result = delayq_reschedule_at(core_->queue, which, core_->deadline_of(when));
-        return found(result, "delayq_reschedule");
+        int result = delayq_reschedule_at(native_handle(), which, core().deadline_of(when));
+        return detail::accepted(result, "delayq_reschedule");
     }
 
     /* As reschedule, but only ever moves an item earlier. */
     template <class When> bool hasten(id which, When when)
     {
-        int result = delayq_hasten_at(core_->queue, which, core_->deadline_of(when));
-        return found(result, "delayq_hasten");
+        int result = delayq_hasten_at(native_handle(), which, core().deadline_of(when));
+        return detail::accepted(result, "delayq_hasten");
     }
 
     /*
@@ -142,8 +142,8 @@ template <class T, bool Hold> class queue
     std::optional<T> remove(id which)
     {
         delayq_item item{};
-        int result = Hold ? delayq_cancel(core_->queue, which, &item, 0, nullptr)
-                          : delayq_remove(core_->queue, which, &item);
+        int result = Hold ? delayq_cancel(native_handle(), which, &item, 0, nullptr)
+                          : delayq_remove(native_handle(), which, &item);
         if (result == -EINPROGRESS || !found(result, "delayq_remove"))
             return std::nullopt;
         return detail::unbox<T>(item);
@@ -154,10 +154,10 @@ template <class T, bool Hold> class queue
     {
         delayq_item item{};
         {
-            detail::lock locked(*core_);
-            if (!found(delayq_peek(core_->queue, &item), "delayq_peek"))
+            detail::lock locked(core());
+            if (!found(delayq_peek(native_handle(), &item), "delayq_peek"))
                 return std::nullopt;
-            delayq_remove(core_->queue, item.id, nullptr);
+            delayq_remove(native_handle(), item.id, nullptr);
         }
         return detail::unbox<T>(item);
     }
@@ -171,39 +171,46 @@ template <class T, bool Hold> class queue
     {
         static_assert(Hold, "only a dq::hold_queue knows when a consumer is done");
         delayq_item item{};
-        if (found(delayq_cancel(core_->queue, which, &item, DELAYQ_NEVER, nullptr),
-                  "delayq_cancel"))
-            return detail::unbox<T>(item);
-        detail::disposal::await(*core_, which);
-        return std::nullopt;
+        int result = delayq_cancel(native_handle(), which, &item, DELAYQ_NEVER, nullptr);
+        if (!found(result, "delayq_cancel"))
+            return std::nullopt;
+        return detail::unbox<T>(item);
     }
+
+    /* Waits for every job to end, but for those that are never due. A cancellation point. */
+    void flush()
+    {
+        static_assert(Hold, "only a dq::hold_queue knows when a consumer is done");
+        core().flush(DELAYQ_NEVER, nullptr);
+    }
+
+#ifdef __cpp_lib_jthread
+    /* False if a stop was requested first. */
+    bool flush(const std::stop_token &stop)
+    {
+        static_assert(Hold, "only a dq::hold_queue knows when a consumer is done");
+        return core().until_stopped(
+            stop, [&](delayq_token *token) { return core().flush(DELAYQ_NEVER, token); });
+    }
+#endif
 
     /* Destroys the pending values and returns how many. Held items are cancelled, as by remove. */
     size_t clear() noexcept
     {
-        box *first = nullptr;
-        auto link = [](const delayq_item *item, void *list) {
-            box *cleared = detail::box_of<T>(*item);
-            cleared->next = std::exchange(*static_cast<box **>(list), cleared);
-        };
-        std::shared_ptr<detail::core> core = core_;
-        detail::disposal leaving(*core);
+        std::shared_ptr<detail::core> shared = core_; /* A value may own the queue. */
         size_t count = 0;
-        {
-            detail::lock locked(*core);
-            count = delayq_clear(core->queue, link, &first);
-            if (Hold && first)
-                leaving.begin<T>(detail::disposal::many);
-        }
-        while (first)
-            delete std::exchange(first, first->next);
+        if (shared)
+            detail::dispose<T>(shared->queue, 0, [&] {
+                for (box *first = take_out_all(*shared); first; count++)
+                    delete std::exchange(first, first->next);
+            });
         return count;
     }
 
     /* Refuses new values and deadlines. Pending values are still delivered. */
     void close() noexcept
     {
-        delayq_close(core_->queue);
+        delayq_close(native_handle());
     }
 
     /* Consuming */
@@ -232,7 +239,7 @@ template <class T, bool Hold> class queue
     std::optional<delivery> take_for(std::chrono::duration<Rep, Period> timeout,
                                      const std::stop_token &stop)
     {
-        return core_->until_stopped(stop, [&](delayq_token *token) {
+        return core().until_stopped(stop, [&](delayq_token *token) {
             return take_within(detail::nanoseconds(timeout), token);
         });
     }
@@ -242,7 +249,7 @@ template <class T, bool Hold> class queue
     std::optional<delivery> poll()
     {
         delayq_item item{};
-        if (core_->count_of(delayq_poll(core_->queue, &item, 1), "delayq_poll") == 0)
+        if (core().count_of(delayq_poll(native_handle(), &item, 1), "delayq_poll") == 0)
             return std::nullopt;
         return deliver(item);
     }
@@ -250,7 +257,7 @@ template <class T, bool Hold> class queue
     /* Call dispatch whenever this is readable, until finished(). Never close it. */
     int fd() const
     {
-        return detail::check(delayq_fd(core_->queue), "delayq_fd");
+        return detail::check(delayq_fd(native_handle()), "delayq_fd");
     }
 
     /*
@@ -261,13 +268,19 @@ template <class T, bool Hold> class queue
     template <class Function> size_t dispatch(Function &&on_due, size_t max = 1024)
     {
         /* Its own share, as `on_due` may move or destroy the queue. */
-        std::shared_ptr<detail::core> core = core_;
-        return core->dispatch(max, [&](const delayq_item &item) {
-            if constexpr (Hold)
-                on_due(held<T>(core, item));
-            else
-                on_due(std::move(std::unique_ptr<box>(detail::box_of<T>(item))->value));
-        });
+        std::shared_ptr<detail::core> shared = core_;
+        auto pass = [&](const delayq_item &item) {
+            shared->carry(detail::catch_from([&] {
+                if constexpr (Hold)
+                    on_due(held<T>(shared, item));
+                else
+                    on_due(std::move(std::unique_ptr<box>(detail::box_of<T>(item))->value));
+            }));
+        };
+        auto call = [](const delayq_item *item, void *arg) {
+            (*static_cast<decltype(pass) *>(arg))(*item);
+        };
+        return core().dispatch(max, call, &pass);
     }
 
     /* Looking */
@@ -275,13 +288,13 @@ template <class T, bool Hold> class queue
     /* Whether a take, poll or dispatch has found the queue closed, with no more to deliver. */
     bool finished() const noexcept
     {
-        return core_->finished;
+        return core_ && core_->finished;
     }
 
     /* These two count pending values, due or not, and no held ones. */
     size_t size() const noexcept
     {
-        return delayq_size(core_->queue);
+        return delayq_size(native_handle());
     }
 
     bool empty() const noexcept
@@ -291,7 +304,7 @@ template <class T, bool Hold> class queue
 
     time_point now() const noexcept
     {
-        return time_point(std::chrono::nanoseconds(delayq_now(core_->queue)));
+        return time_point(std::chrono::nanoseconds(delayq_now(native_handle())));
     }
 
     /*
@@ -300,11 +313,18 @@ template <class T, bool Hold> class queue
      */
     delayq *native_handle() const noexcept
     {
-        return core_->queue;
+        return core_ ? core_->queue : nullptr;
     }
 
   private:
     using box = detail::box<T>;
+
+    detail::core &core() const
+    {
+        if (!core_)
+            throw detail::error(EINVAL, "this dq::queue was moved from");
+        return *core_;
+    }
 
     /* The two ways to add an item. */
     static constexpr auto without_waiting = delayq_offer_at;
@@ -321,34 +341,35 @@ template <class T, bool Hold> class queue
     /* Once the item is in, a consumer may free `value` and `stored`, so they are left alone. */
     template <class When, class Way> int add(When when, T &value, id &stored, Way way)
     {
-        constexpr bool copy =
-            !std::is_move_assignable_v<T> && !can_remake() && std::is_copy_constructible_v<T>;
+        /* It may be part of a derived object, and then cannot be made again in its place. */
+        constexpr bool copy = !std::is_move_assignable_v<T> && std::is_polymorphic_v<T> &&
+                              std::is_copy_constructible_v<T>;
         using source = std::conditional_t<copy, T &, T &&>;
-        int64_t deadline = core_->deadline_of(when);
+        int64_t deadline = core().deadline_of(when);
         std::unique_ptr<box> made(new box{static_cast<source>(value), nullptr});
-        int result = way(core_->queue, deadline, made.get(), &stored);
+        int result = way(native_handle(), deadline, made.get(), &stored);
         if (result == 0)
             static_cast<void>(made.release()); /* NOLINT(bugprone-unused-return-value) */
-        else
-            give_back(made->value, value);
+        else if constexpr (std::is_move_assignable_v<T>)
+            value = std::move(made->value);
+        else if constexpr (!std::is_polymorphic_v<T>)
+            remake(value, made->value, result);
         return result;
     }
 
-    static constexpr bool can_remake()
+    /*
+     * A lambda, or a struct with a const member, cannot be assigned, so it is made again in its
+     * place. Moving the struct copies that member, which needs memory. Copying all of it beforehand
+     * may not compile, whatever the trait says.
+     */
+    /* NOLINTNEXTLINE(bugprone-exception-escape): the caller would destroy `place` again. */
+    static void remake(T &place, T &refused, int refusal) noexcept
     {
-        return std::is_nothrow_move_constructible_v<T> && !std::is_polymorphic_v<T>;
-    }
-
-    /* A lambda cannot be assigned, so it is made again in its place. */
-    static void give_back([[maybe_unused]] T &refused, [[maybe_unused]] T &place)
-    {
-        if constexpr (std::is_move_assignable_v<T>) {
-            place = std::move(refused);
-        } else if constexpr (can_remake()) {
-            place.~T();
-            ::new (const_cast<std::remove_const_t<T> *>(std::addressof(place)))
-                T(std::move(refused));
-        }
+        if (!std::is_nothrow_move_constructible_v<T> &&
+            (!std::is_copy_constructible_v<T> || refusal == -ENOMEM))
+            return;
+        place.~T();
+        ::new (const_cast<std::remove_const_t<T> *>(std::addressof(place))) T(std::move(refused));
     }
 
     template <class When, class Way> std::optional<id> try_add(When when, T &value, Way way)
@@ -359,6 +380,20 @@ template <class T, bool Hold> class queue
             return std::nullopt;
         detail::check(result, "delayq_offer");
         return offered;
+    }
+
+    /* Returns them as a list. A clear that has a callback would spend time on their order. */
+    static box *take_out_all(const detail::core &from) noexcept
+    {
+        box *first = nullptr;
+        auto link = [](const delayq_item *item, void *list) {
+            box *cleared = detail::box_of<T>(*item);
+            cleared->next = std::exchange(*static_cast<box **>(list), cleared);
+        };
+        detail::lock locked(from);
+        delayq_foreach(from.queue, link, &first);
+        delayq_clear(from.queue, nullptr, nullptr);
+        return first;
     }
 
     void destroy_values() noexcept
@@ -384,14 +419,15 @@ template <class T, bool Hold> class queue
     std::optional<delivery> take_within(int64_t timeout, delayq_token *token)
     {
         delayq_item item{};
-        if (!core_->take(item, timeout, token))
+        if (!core().take(item, timeout, token))
             return std::nullopt;
         return deliver(item);
     }
 
-    std::shared_ptr<detail::core> core_;
+    std::shared_ptr<detail::core> core_; /* Null after a move. */
 };
 
+} // namespace v1_3
 } // namespace dq
 
 #endif

@@ -7,7 +7,11 @@
 #include <type_traits>
 #include <utility>
 
-namespace dq::detail
+namespace dq
+{
+inline namespace v1_3
+{
+namespace detail
 {
 
 /*
@@ -94,6 +98,8 @@ class task
     alignas(void *) unsigned char bytes_[3 * sizeof(void *)] = {};
 };
 
-} // namespace dq::detail
+} // namespace detail
+} // namespace v1_3
+} // namespace dq
 
 #endif

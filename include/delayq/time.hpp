@@ -10,7 +10,13 @@
 #include <numeric>
 #include <type_traits>
 
+/*
+ * Objects that were built with different releases' headers must not share inline functions, so a
+ * release that changes a class renames the inner namespace.
+ */
 namespace dq
+{
+inline namespace v1_3
 {
 
 /* Stands for whichever clock a queue has. Read it with queue::now. */
@@ -75,6 +81,7 @@ int64_t nanoseconds_until(std::chrono::time_point<Clock, Duration> when)
 }
 
 } // namespace detail
+} // namespace v1_3
 } // namespace dq
 
 #endif

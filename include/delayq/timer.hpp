@@ -2,10 +2,11 @@
 #ifndef DELAYQ_TIMER_HPP
 #define DELAYQ_TIMER_HPP
 
-#include <delayq/activity.hpp>
-#include <delayq/task.hpp>
+#include <delayq/functions.hpp>
 
 namespace dq
+{
+inline namespace v1_3
 {
 
 /*
@@ -21,29 +22,42 @@ class timers
     }
 
     explicit timers(delayq_options options)
+        : core_(detail::core::create(options, delayq_create_timers))
     {
-        options.flags |= DELAYQ_HOLD;
-        core_ = detail::core::create(options);
     }
 
     timers(const timers &) = delete;
     timers &operator=(const timers &) = delete;
 
-    /* Closes it and cancels the pending timers, which may outlive it. First stop watching fd(). */
-    ~timers();
+    /* Stops it and destroys the functions. Timers may outlive it. First stop watching fd(). */
+    ~timers()
+    {
+        if (core_->is_parents())
+            return;
+        stop();
+        detail::lock held(*core_);
+        while (detail::functions *first = core_->open_timers) {
+            first->remove_from_owner();
+            first->orphan(held, first->is_running(delayq_timer_get(first->timer, nullptr)));
+        }
+    }
 
     /* Runs functions until it is finished. Any number of threads may run. */
     void run()
     {
-        run_until(nullptr);
+        std::shared_ptr<detail::core> core = core_; /* A function may destroy this. */
+        run_until(*core, nullptr);
+        core->finished = true;
     }
 
 #ifdef __cpp_lib_jthread
     /* Also returns once a stop is requested. Pending timers stay. */
-    void run(const std::stop_token &stop)
+    void run(const std::stop_token &token)
     {
         std::shared_ptr<detail::core> core = core_;
-        core->until_stopped(stop, [&](delayq_token *token) { run_until(token); });
+        core->until_stopped(token, [&](delayq_token *raised) { run_until(*core, raised); });
+        if (!token.stop_requested())
+            core->finished = true;
     }
 #endif
 
@@ -54,12 +68,28 @@ class timers
     }
 
     /* Runs up to `max` functions that are due, and returns how many. As queue::dispatch. */
-    size_t dispatch(size_t max = 1024);
+    size_t dispatch(size_t max = 1024)
+    {
+        return std::shared_ptr<detail::core>(core_)->dispatch(max, nullptr, nullptr);
+    }
+
+    /* Waits until other threads have run every function that is due. In a function it throws. */
+    void flush()
+    {
+        core_->flush(delayq_now(core_->queue), nullptr);
+    }
 
     /* Refuses new deadlines. Pending timers still run, once each, and then it is finished. */
     void close() noexcept
     {
         delayq_close(core_->queue);
+    }
+
+    /* Closes it and stops every timer, so that it is finished now. It never waits. */
+    void stop() noexcept
+    {
+        close();
+        delayq_clear(core_->queue, nullptr, nullptr);
     }
 
     /* Whether a run or dispatch has found it closed, with no timer pending. */
@@ -68,7 +98,18 @@ class timers
         return core_->finished;
     }
 
-    /* For delayq_get_stats, delayq_advance and the like. */
+    /* How many timers are pending and not running. */
+    size_t size() const noexcept
+    {
+        return delayq_size(core_->queue);
+    }
+
+    time_point now() const noexcept
+    {
+        return time_point(std::chrono::nanoseconds(delayq_now(core_->queue)));
+    }
+
+    /* For delayq_get_stats, delayq_advance and the like, but not for running the timers. */
     delayq *native_handle() const noexcept
     {
         return core_->queue;
@@ -77,273 +118,228 @@ class timers
   private:
     friend class timer;
 
-    void run_until(delayq_token *token);
+    static void run_until(detail::core &core, delayq_token *token)
+    {
+        int result = delayq_run_timers(core.queue, token);
+        core.throw_if_carried();
+        detail::check(result, "delayq_run_timers");
+    }
 
     std::shared_ptr<detail::core> core_;
 };
 
 /*
  * A timer that is safe as a member of the object that its function uses, like std::stop_callback.
- * Declare it last, so that it is destroyed first. Its runs never overlap.
+ * Declare it last, so that it is destroyed first. Its runs never overlap. A function may be
+ * move-only, and outlives its own run even if that destroys the timer.
  */
 class timer
 {
   public:
-    explicit timer(timers &owner) noexcept : core_(owner.core_)
+    /* The function stays as long as the timer and its owner do. Both throw if there is no room. */
+    template <class Function>
+    timer(timers &owner, Function &&function)
+        : timer(owner, task::of(std::forward<Function>(function)),
+                functions::call<std::decay_t<Function>>)
+    {
+    }
+
+    explicit timer(timers &owner) : timer(owner, task(), functions::call<void>)
     {
     }
 
     timer(const timer &) = delete;
     timer &operator=(const timer &) = delete;
 
-    /* As cancel. */
+    /* As close. It leaves a closed timer in memory, as a sibling's function may yet start it. */
     ~timer()
     {
+        close();
+        std::shared_ptr<functions> last;
+        task unwanted;
         detail::lock held(*core_);
-        stop(held, true);
-        for (visit *other = visits_; other; other = other->next)
-            other->target = nullptr;
+        if (core_->is_parents()) {
+            delayq_timer_close(&timer_);
+            if (!functions_->begun)
+                functions_->owner.reset();
+            return;
+        }
+        last = std::move(std::exchange(functions_, nullptr)->self);
+        last->timer = nullptr;
+        if (last->begun)
+            last->orphaned = true;
+        else
+            unwanted = std::move(last->fixed);
     }
 
-    /* Each first does as cancel. The function may be move-only. False once the owner is closed. */
+    /*
+     * These set the next run, in place of any other, in any state. They never wait. False if the
+     * timer has no function, or it or its owner is closed.
+     */
+    template <class When> bool start(When when)
+    {
+        return restart(when, 0);
+    }
+
+    /* Ticks do not drift, and missed ones are skipped. */
+    template <class When, class Rep, class Ratio>
+    bool repeat(When first, std::chrono::duration<Rep, Ratio> period)
+    {
+        return restart(first, length_of(period));
+    }
+
+    template <class Period> bool repeat(Period period)
+    {
+        return repeat(period, period);
+    }
+
+    /*
+     * These two first do as cancel. Their function runs in place of the constructor's, until a
+     * cancel, or the end of a run that has no other to come. Then it is destroyed.
+     */
     template <class When, class Function> bool start(When when, Function &&function)
     {
-        return set(core_->deadline_of(when), 0, task::of(std::forward<Function>(function)));
+        return give(core_->deadline_of(when), 0, task::of(std::forward<Function>(function)));
     }
 
-    /* The first run is one period from now. Ticks do not drift, and missed ones are skipped. */
     template <class Period, class Function> bool repeat(Period period, Function &&function)
     {
-        int64_t length = detail::nanoseconds(period);
-        if (length <= 0)
-            throw detail::error(EINVAL, "dq::timer::repeat needs a period above zero");
-        return set(core_->deadline_after(length), length,
-                   task::of(std::forward<Function>(function)));
+        int64_t length = length_of(period);
+        return give(core_->deadline_after(length), length,
+                    task::of(std::forward<Function>(function)));
     }
 
-    /*
-     * Moves the deadline and keeps the function. False if that is running or has run for the last
-     * time, or if the owner is closed.
-     */
+    /* Moves the deadline. False if it is running or not pending, or if the owner is closed. */
     template <class When> bool reschedule(When when)
     {
-        int64_t deadline = core_->deadline_of(when);
-        detail::lock held(*core_);
-        return task_ && detail::accepted(delayq_reschedule_at(core_->queue, id_, deadline),
-                                         "delayq_reschedule");
+        int result = delayq_timer_move_(&timer_, core_->deadline_of(when), -1);
+        return detail::accepted(result, "dq::timer::reschedule");
+    }
+
+    /* No run begins until the next start. True if it prevented one. It never waits. */
+    bool stop() noexcept
+    {
+        return functions::is_started(delayq_timer_stop(&timer_));
     }
 
     /*
-     * True if it prevented a run that had not begun. On return the function is not running, will
-     * not run, and has been destroyed. From the function itself it does not wait, so a function may
-     * cancel, restart or destroy its own timer. Of two functions that cancel each other's timers,
-     * one does not wait, and the other goes on only when that one has ended. A destructor is the
-     * one that waits, unless both calls are destructors.
+     * As stop, but on return no function is running, and one from a start has been destroyed. It
+     * does not wait for its caller's own function, nor for one that is waiting for the caller.
      */
     bool cancel() noexcept
     {
         detail::lock held(*core_);
-        return stop(held, false).prevented;
+        return functions_ && functions_->cancel(held);
+    }
+
+    /* As cancel, and later starts are refused. */
+    void close() noexcept
+    {
+        {
+            detail::lock held(*core_);
+            functions *closing = functions_;
+            if (!closing || core_->is_parents())
+                return;
+            closing->remove_from_owner();
+            closing->cancel(held);
+            if (!closing->timer)
+                return;
+        }
+        delayq_timer_close(&timer_);
+    }
+
+    /* Whether a run is to come. */
+    bool pending() const noexcept
+    {
+        return functions::is_started(delayq_timer_get(&timer_, nullptr));
+    }
+
+    /* That run's time, or else time_point::max(). */
+    time_point deadline() const noexcept
+    {
+        int64_t next = DELAYQ_NEVER;
+        delayq_timer_get(&timer_, &next);
+        return time_point(std::chrono::nanoseconds(next));
     }
 
   private:
-    friend class timers;
-
+    using functions = detail::functions;
     using task = detail::task;
 
-    /* A call that releases the lock, and must learn if the timer is destroyed meanwhile. */
-    struct visit : detail::activity {
-        timer *target = nullptr; /* Null once it is. */
-        visit *next = nullptr;
-        bool repeats = false; /* It is running a task that goes back to the timer afterwards. */
-
-        void enter(timer &visited) noexcept
-        {
-            target = &visited;
-            next = std::exchange(visited.visits_, this);
-        }
-
-        void leave() noexcept
-        {
-            if (target)
-                detail::unlink(target->visits_, *this);
-        }
-    };
-
-    /* One run of a task. The destructor ends it, whether the function returned or threw. */
-    class firing
+    timer(timers &owner, task fixed, delayq_timer_fn *call)
+        : core_(owner.core_), has_fixed_(static_cast<bool>(fixed))
     {
-      public:
-        firing(detail::core &core, const delayq_item &item) noexcept : core_(core), item_(item)
-        {
-        }
+        std::shared_ptr<functions> made(new functions);
+        detail::lock held(*core_);
+        detail::check(delayq_timer_init(&timer_, core_->queue, call, made.get()), "dq::timer");
+        made->owner = core_;
+        made->self = made;
+        made->timer = &timer_;
+        made->fixed = std::move(fixed);
+        made->add_to_owner();
+        functions_ = made.get();
+    }
 
-        firing(const firing &) = delete;
-        firing &operator=(const firing &) = delete;
+    template <class Period> static int64_t length_of(Period period)
+    {
+        int64_t length = detail::nanoseconds(period);
+        if (length <= 0)
+            throw detail::error(EINVAL, "dq::timer::repeat needs a period above zero");
+        return length;
+    }
 
-        /* False if the timer was moved or cancelled since the delivery. It may then be gone. */
-        bool run()
-        {
-            {
-                detail::lock held(core_);
-                delayq_item unused{};
-                if (delayq_get(core_.queue, item_.id, &unused) != DELAYQ_HELD) {
-                    delayq_done(core_.queue, item_.id);
-                    return false;
-                }
-                timer &due = *static_cast<timer *>(item_.data);
-                task_ = std::move(due.task_);
-                visit_.enter(due);
-                visit_.repeats = due.period_ > 0;
-                due.active_ = &visit_;
-            }
-            task_();
+    template <class Rep, class Ratio>
+    bool start_in_c(std::chrono::duration<Rep, Ratio> delay, int64_t period)
+    {
+        int result = delayq_timer_start(&timer_, detail::nanoseconds(delay), period);
+        return detail::accepted(result, "dq::timer::start");
+    }
+
+    template <class When> bool start_in_c(When when, int64_t period)
+    {
+        return start_at(core_->deadline_of(when), period);
+    }
+
+    bool start_at(int64_t deadline, int64_t period)
+    {
+        int result = delayq_timer_start_at(&timer_, deadline, period);
+        return detail::accepted(result, "dq::timer::start");
+    }
+
+    /* One that is pending has a function. Any other may be losing its last. */
+    template <class When> bool restart(When when, int64_t period)
+    {
+        if (has_fixed_)
+            return start_in_c(when, period);
+        int64_t deadline = core_->deadline_of(when);
+        if (detail::accepted(delayq_timer_move_(&timer_, deadline, period), "dq::timer::start"))
             return true;
-        }
+        detail::lock held(*core_);
+        return functions_ && functions_->has_given && start_at(deadline, period);
+    }
 
-        ~firing()
-        {
-            if (!task_)
-                return;
-            detail::lock held(core_);
-            if (std::exchange(visit_.repeats, false) &&
-                delayq_repeat(core_.queue, &item_, visit_.target->period_, nullptr) >= 0)
-                visit_.target->task_ = std::move(task_);
-            else
-                destroy(held, std::move(task_));
-            /* A waiting cancel gets the next task before any other thread can run it. */
-            bool awaited = visit_.end();
-            timer *fired = visit_.target;
-            bool again = fired && fired->task_ && !awaited;
-            if (delayq_done(core_.queue, item_.id) == 1 && !again)
-                delayq_remove(core_.queue, item_.id, nullptr);
-            if (fired)
-                fired->active_ = nullptr;
-            if (fired && !again)
-                fired->id_ = 0;
-            visit_.leave();
-        }
-
-      private:
-        detail::core &core_;
-        delayq_item item_;
-        visit visit_;
-        task task_;
-    };
-
-    /* `next` outlives the lock, so a task that is refused is destroyed outside it. */
-    bool set(int64_t deadline, int64_t period, task &&next)
+    /* `function` outlives the lock, so one that is refused is destroyed outside it. */
+    bool give(int64_t deadline, int64_t period, task &&function)
     {
         detail::lock held(*core_);
-        if (stop(held, false).destroyed)
+        functions *mine = functions_;
+        if (!mine)
             return false;
-        /* During a run the item is held, so the next run cannot begin before this one ends. */
-        int result = active_ ? delayq_reschedule_at(core_->queue, id_, deadline)
-                             : delayq_offer_at(core_->queue, deadline, this, &id_);
-        if (!detail::accepted(result, "dq::timer::start"))
+        mine->cancel(held);
+        if (!mine->link || !start_at(deadline, period))
             return false;
-        task_ = std::move(next);
-        period_ = period;
+        mine->given = std::move(function);
+        mine->has_given = true;
         return true;
     }
 
-    struct outcome {
-        bool prevented;
-        bool destroyed; /* The timer was, by a function or its destructor. */
-    };
-
-    /* Leaves the timer with no task, and with no activity but one that cannot be waited for. */
-    outcome stop(detail::lock &held, bool will_free) noexcept
-    {
-        if (active_ || task_.has_destructor())
-            return stop_with_care(held, will_free);
-        drop_item();
-        bool prevented = static_cast<bool>(task_);
-        task_.reset();
-        return {prevented, false};
-    }
-
-    outcome stop_with_care(detail::lock &held, bool will_free) noexcept
-    {
-        held.keep_alive(core_);
-        visit self;
-        self.enter(*this);
-        bool prevented = false;
-        while (self.target) {
-            if (active_ && active_->wait(held, will_free))
-                continue;
-            if (active_) {
-                prevented |= std::exchange(active_->repeats, false);
-            } else {
-                drop_item();
-                active_ = &self;
-            }
-            if (!task_)
-                break;
-            prevented = true;
-            destroy(held, std::move(task_));
-        }
-        if (self.target && active_ == &self)
-            active_ = nullptr;
-        self.end();
-        self.leave();
-        /* NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): it has left the list. */
-        return {prevented, !self.target};
-    }
-
-    /* If a thread has just taken the item, it finds it cancelled and leaves the timer alone. */
-    void drop_item() noexcept
-    {
-        if (id_ != 0)
-            delayq_cancel(core_->queue, std::exchange(id_, 0), nullptr, 0, nullptr);
-    }
-
-    static void destroy(detail::lock &held, task unwanted) noexcept
-    {
-        if (unwanted.has_destructor())
-            held.release_during([&] { unwanted.reset(); });
-    }
-
+    mutable delayq_timer timer_;
     std::shared_ptr<detail::core> core_;
-    /* The queue's lock guards the rest. */
-    delayq_id id_ = 0;        /* Its item, pending or held, or 0. */
-    task task_;               /* The one to run next. One that is running is not here. */
-    int64_t period_ = 0;      /* 0 to run once. */
-    visit *active_ = nullptr; /* The visit that is running or destroying a task. */
-    visit *visits_ = nullptr;
+    const bool has_fixed_;
+    functions *functions_ = nullptr; /* Guarded by the queue's lock. Null once it is destroyed. */
 };
 
-inline timers::~timers()
-{
-    detail::lock held(*core_);
-    close();
-    delayq_item first{};
-    while (delayq_peek(core_->queue, &first) == 0)
-        static_cast<timer *>(first.data)->stop(held, false);
-    /* A function that is running may have restarted its timer. */
-    delayq_clear(core_->queue, nullptr, nullptr);
-}
-
-/* These two keep their own share of the core, as a function may destroy the dq::timers. */
-inline void timers::run_until(delayq_token *token)
-{
-    std::shared_ptr<detail::core> core = core_;
-    delayq_item item{};
-    while (core->take(item, DELAYQ_NEVER, token))
-        timer::firing(*core, item).run();
-}
-
-inline size_t timers::dispatch(size_t max)
-{
-    std::shared_ptr<detail::core> core = core_;
-    size_t count = 0;
-    core->dispatch(max, [&](const delayq_item &item) {
-        if (timer::firing(*core, item).run())
-            count++;
-    });
-    return count;
-}
-
+} // namespace v1_3
 } // namespace dq
 
 #endif

@@ -158,6 +158,28 @@ int delayq_timer_start(struct delayq_timer *timer, int64_t delay, int64_t period
     return start(queue, timer, dq_sum(now, delay), period);
 }
 
+int delayq_timer_move_(struct delayq_timer *timer, int64_t deadline, int64_t period)
+{
+    delayq *queue = queue_of(timer);
+    struct timer *moved = dq_timer(timer);
+    delayq_id id = moved->id;
+    if (queue && postpone(moved, queue, deadline, period < 0 ? moved->period : period)) {
+        PROBE(move, queue, id, timer, deadline);
+        return 0;
+    }
+    int state = enter_if_open(queue, id);
+    if (state < 0)
+        return state;
+    int error = state == PENDING && !queue->closed ? 0 : -ENOENT;
+    if (error == 0) {
+        if (period >= 0)
+            atomic_store_explicit(&moved->period, period, memory_order_relaxed);
+        set_deadline(queue, timer, state, deadline);
+    }
+    dq_leave(queue);
+    return error;
+}
+
 /* Stopping */
 
 /* The timer may be closed, and its memory gone. Returns the bits that it had. */

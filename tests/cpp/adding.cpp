@@ -42,6 +42,42 @@ TEST(a_refused_value_that_cannot_be_assigned_stays_with_the_caller_too)
     REQUIRE(!entries.try_offer(0s, std::move(value)) && value.count.use_count() == 1);
 }
 
+TEST(a_value_is_not_copied_just_because_it_claims_that_it_can_be)
+{
+    struct order {
+        const std::string key;
+        std::vector<std::unique_ptr<int>> parts;
+    } value{"key", {}};
+    value.parts.push_back(std::make_unique<int>(7));
+    dq::hold_queue<order> orders;
+    orders.offer(0s, std::move(value));
+    order back = orders.take()->finish();
+    orders.close();
+    REQUIRE(!orders.try_offer(0s, std::move(back)) && back.key == "key" && *back.parts.at(0) == 7);
+}
+
+TEST(a_refused_base_of_a_derived_object_leaves_that_whole)
+{
+    struct base {
+        virtual int kind() const
+        {
+            return 1;
+        }
+        const int key = 0;
+        std::shared_ptr<int> count = std::make_shared<int>();
+    };
+    struct derived : base {
+        int kind() const override
+        {
+            return 2;
+        }
+    } value;
+    base &part = value;
+    dq::queue<base> queue;
+    queue.close();
+    REQUIRE(!queue.try_offer(0s, std::move(part)) && part.kind() == 2 && part.count);
+}
+
 TEST(a_lambda_can_be_a_value)
 {
     dq::queue<int> other;

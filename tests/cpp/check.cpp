@@ -68,6 +68,25 @@ void await(const std::atomic<int> &counter, int least)
         std::this_thread::sleep_for(100us);
 }
 
+size_t after(dq::timers &timers, std::chrono::nanoseconds elapsed)
+{
+    delayq_advance(timers.native_handle(), elapsed.count());
+    return timers.dispatch();
+}
+
+served::served(int count, delayq_options options) : dq::timers(options)
+{
+    for (int i = 0; i < count; i++)
+        threads.emplace_back([this] { run(); });
+}
+
+served::~served()
+{
+    stop();
+    for (std::thread &thread : threads)
+        thread.join();
+}
+
 void linger()
 {
     std::this_thread::sleep_for(20ms);
@@ -92,6 +111,26 @@ extern "C" int __wrap_delayq_offer_at(delayq *queue, int64_t deadline, void *dat
     if (after_next_offer)
         std::exchange(after_next_offer, nullptr)();
     return result;
+}
+
+thread_local std::function<void(bool)> around_runs_of_next_timer;
+
+extern "C" decltype(delayq_timer_init) __real_delayq_timer_init;
+extern "C" int __wrap_delayq_timer_init(delayq_timer *timer, delayq *queue, delayq_timer_fn *fn,
+                                        void *arg)
+{
+    if (!around_runs_of_next_timer)
+        return __real_delayq_timer_init(timer, queue, fn, arg);
+    static std::function<void(bool)> around;
+    static delayq_timer_fn *real;
+    around = std::exchange(around_runs_of_next_timer, nullptr);
+    real = fn;
+    auto wrapped = [](delayq_timer *due, void *its_arg) {
+        around(false);
+        real(due, its_arg);
+        around(true);
+    };
+    return __real_delayq_timer_init(timer, queue, wrapped, arg);
 }
 
 std::atomic<int> probe::alive;

@@ -40,11 +40,28 @@ bool is_readable(int fd);
 void await_takers(delayq *queue, uint64_t count);
 void await(const std::atomic<int> &counter, int least);
 
+/* Moves a manual clock, and returns how many functions then ran. */
+size_t after(dq::timers &timers, std::chrono::nanoseconds elapsed);
+
+/* Timers with threads of their own. */
+struct served : dq::timers {
+    explicit served(int count, delayq_options options = {});
+    ~served();
+
+    std::vector<std::thread> threads;
+};
+
 /* Long enough for another thread to get ahead, if nothing makes it wait. */
 void linger();
 
 /* Each is called once, around this thread's next delayq_lock or delayq_offer_at. */
 extern thread_local std::function<void()> before_next_lock, after_next_lock, after_next_offer;
+
+/*
+ * For the next timer that this thread makes. It is called with false once the library has taken the
+ * timer, before the headers know, and with true once they have done with the run.
+ */
+extern thread_local std::function<void(bool ended)> around_runs_of_next_timer;
 
 /* A move-only value whose destructor calls `last_words`. */
 inline auto on_destruction(std::function<void()> last_words)

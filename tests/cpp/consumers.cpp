@@ -44,13 +44,16 @@ TEST(an_exception_ends_a_dispatch_and_the_rest_stay_queued)
     close(epoll);
 }
 
-TEST(dispatch_inside_dispatch_throws)
+TEST(a_dispatch_function_may_dispatch_and_catch_what_that_throws)
 {
     dq::queue<int> queue(manual());
-    queue.offer(0s, 1);
-    queue.offer(0s, 2);
-    REQUIRE(error_of([&] { queue.dispatch([&](int) { queue.dispatch([](int) {}); }); }) == EDEADLK);
-    REQUIRE(queue.poll() == 2);
+    for (int number = 1; number <= 3; number++)
+        queue.offer(0s, number);
+    auto fail = [](int number) { throw std::system_error(number, std::generic_category()); };
+    auto nest = [&](int number) {
+        REQUIRE(error_of([&] { queue.dispatch(fail); }) == (number == 1 ? 2 : 0));
+    };
+    REQUIRE(queue.dispatch(nest) == 2 && queue.empty());
 }
 
 /* Runs `work` on a thread that gets cancelled, by itself or by `meanwhile`. */

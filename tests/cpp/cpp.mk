@@ -11,7 +11,7 @@ sanitizers_tsan := thread
 
 # The manual's second program needs std::jthread, which libc++ 14 lacks.
 programs_gcc-asan := cpp/tests-20 cpp/manual-1 cpp/manual-2 demo/coroutine cpp/with_asio
-programs_gcc-tsan := cpp/tests-20 cpp/manual-1 cpp/manual-2 demo/coroutine
+programs_gcc-tsan := cpp/tests-20 cpp/manual-1 cpp/manual-2 demo/coroutine cpp/modules
 programs_clang-asan := cpp/tests-17 cpp/manual-1 demo/coroutine cpp/with_asio
 programs_clang-tsan := cpp/tests-20
 
@@ -33,13 +33,24 @@ compile_cpp = mkdir -p $(@D) && $(CXX) -std=c++$(1) -Iinclude -iquote . -Wpedant
 	$(filter-out %.hpp,$^) $(LIBS) -o $@
 CPP_HEADERS := $(wildcard include/*.hpp include/delayq/*.hpp)
 CPP_NEEDS := $(STATIC) $(CPP_HEADERS)
+MODULE_NEEDS := $(SHARED) $(CPP_HEADERS) tests/cpp/modules/plugin.hpp
 
 # As one unit, since most of a compiler's time goes on the standard headers.
 $(BUILD)/cpp/tests.cpp: $(wildcard tests/cpp/*pp)
 	@mkdir -p $(@D) && printf '\043include "%s"\n' $(filter %.cpp,$^) >$@
 
 $(BUILD)/cpp/tests-%: $(BUILD)/cpp/tests.cpp $(CPP_NEEDS)
-	$(call say,CXX)$(call compile_cpp,$*) -Wl,--wrap=delayq_lock,--wrap=delayq_offer_at
+	$(call say,CXX)$(call compile_cpp,$*) -Wl,--wrap=delayq_lock,--wrap=delayq_offer_at \
+		-Wl,--wrap=delayq_timer_init
+
+# A program and its plugins share one libdelayq.so, and nothing else.
+use_shared = -Wl,-rpath,$(abspath $(BUILD))
+$(BUILD)/cpp/modules-%.so: tests/cpp/modules/plugin.cpp $(MODULE_NEEDS)
+	$(call say,CXX)$(call compile_cpp,17) $(use_shared) -shared -fPIC -fvisibility=$*
+
+$(BUILD)/cpp/modules: tests/cpp/modules/host.cpp $(MODULE_NEEDS) \
+		| $(BUILD)/cpp/modules-default.so $(BUILD)/cpp/modules-hidden.so
+	$(call say,CXX)$(call compile_cpp,17) $(use_shared) -ldl
 
 $(BUILD)/demo/coroutine: demo/coroutine.cpp $(CPP_NEEDS)
 	$(call say,CXX)$(call compile_cpp,20)

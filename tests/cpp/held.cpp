@@ -31,6 +31,117 @@ TEST(repeat_retry_and_reschedule_keep_the_value_and_its_id)
     REQUIRE(queue.remove(id).value().number == 2);
 }
 
+TEST(a_retry_yields_to_a_reschedule_and_to_an_earlier_hasten)
+{
+    dq::hold_queue<int> queue(manual());
+    dq::id id = queue.offer(0s, 1);
+    auto delay_after = [&](auto meanwhile) {
+        queue.hasten(id, 0s);
+        {
+            auto guard = queue.take();
+            meanwhile();
+            REQUIRE(guard->retry(2s) && **guard == 1 && queue.empty());
+        }
+        delayq_item item{};
+        REQUIRE(delayq_get(queue.native_handle(), id, &item) == DELAYQ_PENDING);
+        return std::chrono::nanoseconds(item.deadline);
+    };
+    REQUIRE(delay_after([] {}) == 2s && delay_after([&] { queue.reschedule(id, 1h); }) == 1h);
+    REQUIRE(delay_after([&] { queue.hasten(id, 1s); }) == 1s);
+    REQUIRE(delay_after([&] { queue.hasten(id, 1h); }) == 2s);
+}
+
+TEST(finish_ends_the_job_whatever_was_asked)
+{
+    for (int way = 0; way < 4; way++) {
+        dq::hold_queue<probe> queue(manual());
+        dq::id id = offer_probe(queue, 0s, 7);
+        auto guard = queue.take();
+        if (way == 1)
+            REQUIRE(queue.reschedule(id, 0s) && guard->retry(0s));
+        else if (way == 2)
+            queue.remove(id);
+        else if (way == 3)
+            queue.close();
+        REQUIRE(guard->finish().number == 7);
+        REQUIRE(probe::alive == 0 && queue.empty() && !guard->cancelled() && !queue.cancel(id));
+        REQUIRE(error_of([&] { guard->finish(); }) == EINVAL && !guard->done());
+    }
+}
+
+TEST(a_cancel_that_waits_for_a_job_which_is_finished_gets_nothing)
+{
+    dq::hold_queue<probe> queue(manual());
+    dq::id id = offer_probe(queue, 0s, 1);
+    std::thread worker([guard = queue.take()]() mutable {
+        while (!guard->cancelled())
+            std::this_thread::sleep_for(100us);
+        REQUIRE(guard->finish().number == 1);
+    });
+    REQUIRE(!queue.cancel(id));
+    worker.join();
+}
+
+TEST(a_worker_ends_a_job_without_the_lock_that_producers_queue_for)
+{
+    dq::hold_queue<std::shared_ptr<int>> queue(manual());
+    for (int i = 0; i < 3; i++)
+        queue.offer(0s, nullptr);
+    before_next_lock = [] { REQUIRE(false); };
+    REQUIRE(queue.take()->retry(0s) && queue.take()->done() && !queue.take()->finish());
+    queue.take();
+    before_next_lock = nullptr;
+}
+
+TEST(a_move_that_throws_as_a_hold_ends_reaches_the_caller)
+{
+    struct fragile {
+        fragile() = default;
+        /* NOLINTNEXTLINE(performance-noexcept-move-constructor) */
+        fragile(fragile &&other) : moved(true)
+        {
+            if (other.moved)
+                throw std::system_error(EIO, std::generic_category());
+        }
+        bool moved = false;
+        probe counted{nullptr, 1};
+    };
+    dq::hold_queue<fragile> queue;
+    dq::id id = queue.offer(0s, fragile());
+    REQUIRE(error_of([&] { queue.take()->finish(); }) == EIO && probe::alive == 0);
+    std::thread([&] { REQUIRE(!queue.cancel(id)); }).join();
+}
+
+TEST(flush_waits_for_every_job_and_its_retries)
+{
+    dq::hold_queue<int> queue;
+    std::atomic<int> finished = 0;
+    for (int i = 0; i < 20; i++)
+        queue.offer(1ms, 0);
+    queue.offer(std::chrono::hours::max(), 0);
+    auto work = [&] {
+        while (auto job = queue.take())
+            ++**job < 3 ? void((*job).retry(1ms)) : void(finished++);
+    };
+    std::thread workers[] = {std::thread(work), std::thread(work)};
+    queue.flush();
+    REQUIRE(finished == 20 && queue.size() == 1);
+    queue.close();
+    for (std::thread &worker : workers)
+        worker.join();
+}
+
+#ifdef __cpp_lib_jthread
+TEST(a_stop_ends_a_flush)
+{
+    dq::hold_queue<int> queue(manual());
+    REQUIRE(queue.flush(std::stop_token()));
+    queue.offer(1h, 1);
+    std::jthread flusher([&](const std::stop_token &stop) { REQUIRE(!queue.flush(stop)); });
+    linger();
+}
+#endif
+
 TEST(remove_clear_and_close_leave_a_held_value_to_its_guard)
 {
     for (int way = 0; way < 3; way++) {

@@ -1,18 +1,10 @@
-/* dq::timer on one thread. */
+/* dq::timer with a function for each start, on one thread. */
 #include "check.hpp"
 
 #include <array>
 #include <string>
 
 static_assert(!std::is_move_constructible_v<dq::timer>);
-static_assert(std::is_nothrow_constructible_v<dq::timer, dq::timers &>);
-
-/* Moves a manual clock, and returns how many functions then ran. */
-static size_t after(dq::timers &timers, std::chrono::nanoseconds elapsed)
-{
-    delayq_advance(timers.native_handle(), elapsed.count());
-    return timers.dispatch();
-}
 
 static uint64_t items_in(const dq::timers &timers)
 {
@@ -91,14 +83,13 @@ TEST(a_repeated_function_keeps_its_state_whatever_its_size)
 TEST(a_function_may_restart_its_own_timer_even_in_a_full_queue)
 {
     dq::timers timers(manual(0, 1));
-    dq::timer timer(timers), other(timers);
+    dq::timer timer(timers);
     int runs = 0;
     timer.repeat(1s, [&, kept = probe_of(timers)] {
         REQUIRE(timer.start(1s, [kept = probe_of(timers)] { REQUIRE(false); }));
         REQUIRE(timer.cancel() && probe::alive == 1);
-        REQUIRE(timer.start(1h, [&] { runs++; }) && timer.reschedule(0s) && kept.number == 1);
+        REQUIRE(timer.start(1h, [&] { runs++; }) && timer.start(0s) && kept.number == 1);
     });
-    REQUIRE(error_of([&] { other.start(1s, [kept = probe_of(timers)] {}); }) == ENOSPC);
     REQUIRE(after(timers, 1s) == 1 && runs == 0 && probe::alive == 0);
     REQUIRE(after(timers, 0s) == 1 && runs == 1 && items_in(timers) == 0);
 }
@@ -120,7 +111,7 @@ TEST(a_function_may_destroy_its_own_timer_and_others_that_are_due)
 
 TEST(a_function_may_be_the_last_owner_of_its_timer)
 {
-    for (int way = 0; way < 4; way++) {
+    for (int way = 0; way < 5; way++) {
         std::optional<dq::timers> timers(std::in_place, manual());
         auto owned = std::make_shared<dq::timer>(*timers);
         std::weak_ptr<dq::timer> watched = owned;
@@ -132,6 +123,8 @@ TEST(a_function_may_be_the_last_owner_of_its_timer)
             REQUIRE(timer.cancel());
         else if (way == 2)
             REQUIRE(!timer.start(0s, [] {}) && items_in(*timers) == 0);
+        else if (way == 3)
+            timer.close();
         else
             timers.reset();
         REQUIRE(watched.expired());
@@ -164,7 +157,7 @@ TEST(the_destructor_of_a_function_may_use_timers)
     timer.start(0s, [kept = on_destruction([&] { REQUIRE(timer.start(1s, count)); })] {});
     REQUIRE(after(timers, 0s) == 1 && after(timers, 1s) == 1 && runs == 3);
 
-    timer.start(0s, [kept = on_destruction([&] { REQUIRE(!timer.start(0s, count)); })] {});
+    timer.start(0s, [kept = on_destruction([&] { REQUIRE(timer.start(0s, count)); })] {});
     REQUIRE(timer.cancel() && items_in(timers) == 0);
 }
 

@@ -2,29 +2,11 @@
 #include "check.hpp"
 
 #include <array>
+#include <mutex>
 #include <random>
 
 namespace
 {
-
-/* Timers with threads of their own. Declare it before the timers, which must not be left pending.
- */
-struct served : dq::timers {
-    explicit served(int count)
-    {
-        for (int i = 0; i < count; i++)
-            threads.emplace_back([this] { run(); });
-    }
-
-    ~served()
-    {
-        close();
-        for (std::thread &thread : threads)
-            thread.join();
-    }
-
-    std::vector<std::thread> threads;
-};
 
 /* With no synchronisation of its own, so that the sanitizers see any use that a cancel missed. */
 struct connection {
@@ -41,7 +23,7 @@ struct connection {
 
     void tick_and_restart()
     {
-        REQUIRE(timer.start(0s, [this] { tick_and_restart(); }));
+        timer.start(0s, [this] { tick_and_restart(); });
         tick();
     }
 
@@ -142,34 +124,178 @@ TEST(functions_that_cancel_each_other_in_a_circle_all_end)
     }
 }
 
-TEST(in_a_circle_a_destructor_is_the_one_that_waits)
+TEST(two_functions_may_destroy_each_others_owners)
 {
-    for (bool destructor_first : {false, true}) {
-        served timers(2);
-        dq::timer reaper(timers);
-        auto victim = std::make_unique<connection>(timers);
-        connection &same = *victim;
-        std::atomic<int> begun = 0, ended = 0;
-        auto meet = [&](bool first) {
+    struct owner : connection {
+        using connection::connection;
+
+        ~owner()
+        {
+            timer.cancel();
+        }
+    };
+    served timers(2);
+    std::unique_ptr<owner> owners[2];
+    std::atomic<int> begun = 0;
+    int ended = 0; /* Unguarded, as they go on one at a time. */
+    for (int i : {0, 1}) {
+        owners[i] = std::make_unique<owner>(timers);
+        owners[i]->timer.start(0s, [&, i, kept = std::make_unique<int>(1)] {
             begun++;
             await(begun, 2);
-            if (!first)
-                linger();
-        };
-        same.timer.start(0s, [&] {
-            meet(!destructor_first);
-            reaper.cancel();
-            linger();
-            same.tick();
-            ended++;
+            owners[1 - i].reset();
+            ended += *kept;
         });
-        reaper.start(0s, [&] {
-            meet(destructor_first);
-            victim.reset();
-            REQUIRE(ended++ == 1);
-        });
-        await(ended, 2);
     }
+    timers.flush();
+    REQUIRE(ended == 2);
+}
+
+TEST(member_timers_may_start_each_other_until_their_owner_is_gone)
+{
+    struct pair {
+        explicit pair(dq::timers &timers)
+            : first(timers, [this] { start(second); }), second(timers, [this] { start(first); })
+        {
+        }
+
+        void start(dq::timer &other)
+        {
+            std::this_thread::yield();
+            if (++*starts % 3 != 0)
+                other.start(0s);
+            else
+                other.start(0s, [this, &other] { start(&other == &first ? second : first); });
+        }
+
+        std::unique_ptr<std::atomic<int>> starts = std::make_unique<std::atomic<int>>();
+        dq::timer first, second;
+    };
+    served timers(2);
+    for (int round = 0; round < 200; round++) {
+        auto both = std::make_unique<pair>(timers);
+        both->first.start(0s);
+        await(*both->starts, round % 5);
+    }
+}
+
+TEST(a_function_finds_a_destroyed_sibling_closed)
+{
+    served timers(1);
+    std::atomic<int> stage = 0;
+    struct siblings {
+        dq::timer first;
+        std::shared_ptr<const char> between;
+        dq::timer second;
+    } both{{timers,
+            [&] {
+                stage = 1;
+                await(stage, 2);
+                dq::timer &gone = both.second;
+                REQUIRE(!gone.start(0s) && !gone.start(0s, [] {}) && !gone.reschedule(0s));
+                gone.close();
+                REQUIRE(!gone.stop() && !gone.cancel() && !gone.pending());
+            }},
+           on_destruction([&] { stage = 2; }),
+           dq::timer(timers)};
+    both.first.start(0s);
+    await(stage, 1);
+}
+
+TEST(start_and_stop_work_under_a_mutex_that_the_function_takes)
+{
+    served timers(1);
+    std::mutex mutex;
+    std::atomic<int> stage = 0;
+    auto function = [&] {
+        stage++;
+        std::lock_guard<std::mutex> locked(mutex);
+    };
+    dq::timer fixed(timers, function), given(timers);
+    given.start(1h, function);
+    for (dq::timer *timer : {&fixed, &given}) {
+        stage = 0;
+        {
+            std::lock_guard<std::mutex> locked(mutex);
+            timer->start(0s);
+            await(stage, 1);
+            REQUIRE(!timer->stop() && timer->repeat(1h) && timer->stop() && timer->start(0s));
+        }
+        timers.flush();
+        REQUIRE(stage == 2);
+    }
+}
+
+TEST(a_postponement_takes_no_lock)
+{
+    dq::timers timers;
+    dq::timer fixed(timers, [] {}), given(timers), ticker(timers);
+    fixed.start(1h);
+    given.start(1h, [] {});
+    ticker.repeat(1h, [] {});
+    delayq_lock(timers.native_handle());
+    std::thread([&] {
+        for (dq::timer *timer : {&fixed, &given})
+            REQUIRE(timer->start(2h) && timer->reschedule(3h) && timer->start(timers.now() + 4h));
+        REQUIRE(ticker.reschedule(2h) && ticker.repeat(3h, 1h));
+    }).join();
+    delayq_unlock(timers.native_handle());
+    REQUIRE(fixed.deadline() > timers.now() + 3h && given.deadline() > timers.now() + 3h);
+}
+
+TEST(cancel_close_and_the_destructor_wait_for_the_constructors_function)
+{
+    served timers(1);
+    for (int way = 0; way < 4; way++) {
+        std::atomic<int> stage = 0;
+        std::optional<dq::timer> timer;
+        timer.emplace(timers, [&, kept = probe_of(timers)] {
+            if (way == 3)
+                timer->close();
+            stage = 1, linger(), stage = 2;
+        });
+        timer->start(0s);
+        await(stage, 1);
+        if (way == 0)
+            timer.reset();
+        else if (way == 1)
+            timer->close();
+        else
+            REQUIRE(!timer->cancel());
+        REQUIRE(stage == 2 && probe::alive == (way != 0));
+    }
+}
+
+TEST(flush_waits_for_the_functions_that_are_due_and_no_others)
+{
+    served timers(2, manual());
+    int runs = 0;
+    dq::timer due(timers, [&] { linger(), runs++; }), later(timers, [] {});
+    due.repeat(1s);
+    later.start(1s + 1ns);
+    delayq_advance(timers.native_handle(), DELAYQ_SEC(1));
+    timers.flush();
+    REQUIRE(runs == 1 && later.pending());
+}
+
+TEST(each_exception_reaches_the_thread_that_ran_its_function)
+{
+    dq::timers timers;
+    static thread_local int thrown;
+    auto fail = [] { throw std::system_error(++thrown, std::generic_category()); };
+    dq::timer first(timers, fail), second(timers, fail);
+    first.repeat(1ns);
+    second.repeat(1ns);
+    auto serve = [&](bool by_run) {
+        for (int caught = 0; caught < 200;) {
+            int number = error_of([&] { by_run ? timers.run() : void(timers.dispatch()); });
+            caught += number != 0;
+            REQUIRE(caught == thrown && (number == 0 || number == thrown));
+        }
+    };
+    std::thread runner(serve, true), dispatcher(serve, false);
+    runner.join();
+    dispatcher.join();
 }
 
 TEST(objects_may_die_while_their_timers_fire)
@@ -207,27 +333,31 @@ TEST(objects_may_die_while_their_timers_fire)
     }
 }
 
-TEST(a_timer_that_was_taken_but_has_not_begun_can_be_moved_restarted_or_destroyed)
+TEST(a_start_that_meets_the_edge_of_a_run_gives_its_function_to_the_next)
 {
-    for (int way = 0; way < 3; way++) {
-        dq::timers timers(manual());
-        auto timer = std::make_unique<dq::timer>(timers);
-        int ran = 0;
-        timer->start(0s, [&] { ran = 1; });
-        before_next_lock = [&] {
-            std::thread([&] {
-                REQUIRE(delayq_size(timers.native_handle()) == 0);
-                if (way == 0)
-                    REQUIRE(timer->reschedule(1s));
-                else if (way == 1)
-                    REQUIRE(timer->cancel() && timer->start(1s, [&] { ran = 2; }));
-                else
-                    timer.reset();
-            }).join();
+    for (bool at_the_end : {false, true}) {
+        served timers(1, manual());
+        std::atomic<int> stage = 0;
+        around_runs_of_next_timer = [&](bool ended) {
+            if (ended == at_the_end && stage == 1)
+                stage = 2, linger(), stage = 3;
         };
-        REQUIRE(timers.dispatch() == 0 && ran == 0 && !before_next_lock);
+        dq::timer timer(timers, [] {});
+        std::atomic<int> runs = 0;
+        std::atomic<int> waiting = 0;
+        timer.start(0s, [&] { waiting = 1, await(waiting, 2); });
+        await(waiting, 1);
+        /* Another run comes just as the start has waited for this one. */
+        after_next_lock = [&] {
+            waiting = 2;
+            before_next_lock = [&] { stage = 1, timer.start(0s), await(stage, 2); };
+        };
+        REQUIRE(timer.start(1s, [&] { runs++; }) && stage == 3);
+        timers.flush();
+        REQUIRE(runs == 0);
         delayq_advance(timers.native_handle(), DELAYQ_SEC(1));
-        REQUIRE(timers.dispatch() == (way < 2) && ran == (way + 1) % 3);
+        timers.flush();
+        REQUIRE(runs == 1);
     }
 }
 
@@ -255,5 +385,8 @@ TEST(a_stop_ends_a_run_and_leaves_the_timers)
         await_takers(timers.native_handle(), 1);
     }
     REQUIRE(!timers.finished() && timer.cancel());
+    timers.close();
+    timers.run(std::stop_token());
+    REQUIRE(timers.finished());
 }
 #endif

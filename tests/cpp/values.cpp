@@ -1,8 +1,6 @@
 /* Who owns a dq::queue's values, and where they are destroyed. */
 #include "check.hpp"
 
-#include <sys/wait.h>
-
 static_assert(!std::is_copy_constructible_v<dq::queue<int>>);
 static_assert(std::is_nothrow_move_constructible_v<dq::queue<probe>>);
 static_assert(std::is_nothrow_move_assignable_v<dq::queue<probe>>);
@@ -42,7 +40,7 @@ TEST(a_closed_queue_delivers_what_is_left_and_is_then_finished)
     offer_probe(queue, 0s, 1);
     dq::id never = offer_probe(queue, std::chrono::seconds::max(), 2);
     queue.close();
-    REQUIRE(error_of([&] { queue.reschedule(never, 1s); }) == ESHUTDOWN);
+    REQUIRE(!queue.reschedule(never, 1s) && !queue.hasten(never, 1s));
     REQUIRE(queue.take() && !queue.finished());
     REQUIRE(!queue.take() && queue.finished() && !queue.poll());
 }
@@ -120,6 +118,16 @@ TEST(a_destructor_may_offer_in_clear_assignment_and_destruction)
     REQUIRE(left == 0);
 }
 
+TEST(a_value_may_be_the_last_owner_of_its_queue)
+{
+    auto owned = std::make_shared<dq::hold_queue<std::shared_ptr<void>>>();
+    std::weak_ptr<void> watched = owned;
+    auto &queue = *owned;
+    queue.offer(1h, owned);
+    queue.offer(1h, std::move(owned));
+    REQUIRE(queue.clear() == 2 && watched.expired());
+}
+
 TEST(a_moved_queue_keeps_its_values_ids_and_descriptor)
 {
     dq::queue<probe> first(manual());
@@ -127,6 +135,8 @@ TEST(a_moved_queue_keeps_its_values_ids_and_descriptor)
     int fd = std::as_const(first).fd();
     dq::queue<probe> second(std::move(first));
     REQUIRE(first.empty() && error_of([&] { offer_probe(first, 1s, 2); }) == EINVAL);
+    REQUIRE(!first.finished() && first.clear() == 0 && error_of([&] { first.take(); }) == EINVAL);
+    first.close();
     first = std::move(second);
     std::swap(first, first);
     REQUIRE(first.fd() == fd && first.remove(id).value().number == 1);
@@ -136,27 +146,4 @@ TEST(bad_options_throw)
 {
     REQUIRE(error_of([] { dq::queue<int> queue(manual(1U << 30)); }) == EINVAL);
     REQUIRE(error_of([] { dq::queue<int> queue(manual(DELAYQ_HOLD)); }) == EINVAL);
-}
-
-TEST(a_child_of_fork_may_destroy_queues_and_timers_without_harm_to_its_parent)
-{
-    auto counted = std::make_shared<int>();
-    std::optional<dq::hold_queue<std::shared_ptr<int>>> queue(std::in_place);
-    std::optional<dq::timers> timers(std::in_place);
-    std::optional<dq::timer> timer(std::in_place, *timers);
-    queue->offer(0s, counted);
-    timer->start(0s, [counted] {});
-    int fds[] = {queue->fd(), timers->fd()};
-    pid_t child = fork();
-    if (child == 0) {
-        REQUIRE(error_of([&] { queue->poll(); }) == ECHILD);
-        REQUIRE(error_of([&] { timers->run(); }) == ECHILD);
-        queue.reset();
-        timers.reset();
-        timer.reset();
-        _exit(counted.use_count() != 1);
-    }
-    int status = -1;
-    REQUIRE(waitpid(child, &status, 0) == child && status == 0);
-    REQUIRE(is_readable(fds[0]) && is_readable(fds[1]));
 }
