@@ -265,9 +265,10 @@ enum delayq_state {
  *   else, a close                0                         -ESHUTDOWN
  *   else, a clear                0                         -ECANCELED
  *
- * A lower row overrides the first three. After a finish that returns 0 the data is the caller's,
- * and after a retry that returns 0 it is not. A retry that fails leaves the item held. All three
- * fail with -ENOENT if `id` is not held. So a whole worker is:
+ * The last four rows come first, and a repeat counts only if it set the time. After a finish that
+ * returns 0 the data is the caller's, and after a retry that returns 0 it is not. A retry that
+ * fails leaves the item held. All three fail with -ENOENT if `id` is not held. So a whole worker
+ * is:
  *
  *     if (run_job(item.data) || delayq_retry(queue, item.id, delay) < 0) {
  *         record_outcome(item.data);

@@ -38,7 +38,7 @@ int delayq_fd(delayq *queue)
     if (error < 0)
         return error;
     if (!dq_descriptor_is_open(&queue->descriptor))
-        dq_note_watcher_is_awake(queue);
+        dq_note_consumer_is_awake(queue);
     int fd = dq_descriptor_open(&queue->descriptor, &queue->clock);
     dq_note_change(queue);
     error = dq_leave(queue);

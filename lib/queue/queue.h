@@ -221,8 +221,8 @@ static inline void dq_note_old_deadline(delayq *queue, int64_t deadline)
         dq_note_change(queue);
 }
 
-/* The descriptor's watcher is awake, so what is due by now need not wait for `slack`. */
-static inline void dq_note_watcher_is_awake(delayq *queue)
+/* A taker or the descriptor's watcher is awake, so what is due by now need not wait for `slack`. */
+static inline void dq_note_consumer_is_awake(delayq *queue)
 {
     if (!RARELY(queue->slack > 0))
         return;

@@ -49,7 +49,7 @@ static void note_poll(delayq *queue)
 {
     if (!dq_descriptor_is_open(&queue->descriptor))
         return;
-    dq_note_watcher_is_awake(queue);
+    dq_note_consumer_is_awake(queue);
     dq_note_watcher_waits(queue);
 }
 

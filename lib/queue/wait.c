@@ -215,7 +215,7 @@ static int settle(delayq *queue)
 {
     struct waiters *waiters = &queue->waiters;
     if (queue->slack > 0 && is_waking_its_watcher(queue))
-        dq_note_watcher_is_awake(queue);
+        dq_note_consumer_is_awake(queue);
     int64_t head = dq_store_find_head(&queue->store).deadline;
     bool finished = dq_is_finished(queue, head);
     int64_t alarm = finished ? AT_ONCE : dq_alarm_for(queue, head);
@@ -272,6 +272,7 @@ static void enter_again(struct waiter *waiter)
             waiters->jump_watcher = NULL;
         waiters->overslept += (uint64_t)waiter->sleeper.overslept;
         waiters->deputy_wanted_before = DELAYQ_NEVER; /* It may have been the deputy. */
+        dq_note_consumer_is_awake(queue);
         dismiss_overdue_takers(queue, dq_clock_read(&queue->clock));
     }
 }

@@ -113,7 +113,7 @@ TEST_CLOCKS(each_such_item_wakes_a_taker_at_once)
 {
     for (int way = 0; way < WAYS; way++) {
         start(way);
-        struct taker takers[2] = {{0}};
+        struct taker takers[5] = {{0}};
         for (int i = 0; i < COUNT_OF(takers); i++)
             start_taker(&takers[i]);
         set_due_now(way);
