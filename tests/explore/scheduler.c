@@ -290,6 +290,17 @@ void set_unobserved(bool unobserved)
     run.unobserved = unobserved;
 }
 
+int thread_current(void)
+{
+    return run.current;
+}
+
+void thread_offer_preemption(void)
+{
+    if (is_scheduled())
+        block(RUNNING, DELAYQ_NEVER);
+}
+
 void thread_sleep(int64_t span)
 {
     block(SLEEPING, kernel.monotonic + span);

@@ -79,6 +79,9 @@ _Noreturn void schedule_fail(const char *reason);
 /* While this is set, calls to the library go straight through, so that a check can make them. */
 void set_unobserved(bool unobserved);
 
+int thread_current(void);
+/* A point of choice, unless it is outside a run or unobserved. */
+void thread_offer_preemption(void);
 void thread_sleep(int64_t span);
 void thread_join(int thread);
 void thread_await_descriptor(bool edge_triggered);

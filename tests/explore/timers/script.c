@@ -1,5 +1,4 @@
 /* Makes a script's calls, and tells the worlds of each call and each result. */
-#include "explore/thread.h"
 #include "queue/circles.h"
 
 #include "explore/search.h"
@@ -22,6 +21,7 @@ static int (*search_chooses)(int count, int free);
 static struct delayq_timer timers[TIMERS];
 static struct stage {
     delayq *queues[QUEUES];
+    const struct postponing *postponing; /* Of queue 0. */
     int64_t start;
     bool freed[TIMERS];
     int runs[TIMERS];
@@ -40,11 +40,9 @@ static bool is_inside(const volatile void *address, const void *object, size_t s
  * own. */
 void before_atomic(const volatile void *object)
 {
-    if (!run.is_on || !is_scheduled())
-        return;
     bool in_timer = is_inside(object, timers, sizeof(timers));
-    if (in_timer || is_inside(object, &run.schedule->queue->postponing, sizeof(struct postponing)))
-        block(RUNNING, DELAYQ_NEVER);
+    if (in_timer || is_inside(object, stage.postponing, sizeof(*stage.postponing)))
+        thread_offer_preemption();
     if (in_timer)
         REQUIRE(!stage.freed[((uintptr_t)object - (uintptr_t)timers) / sizeof(*timers)],
                 "a timer is used after its close");
@@ -170,13 +168,13 @@ static void obey_all(int thread, const struct order *orders, int first)
 
 static void on_timer(struct delayq_timer *timer, void *arg)
 {
-    int thread = run.current;
+    int thread = thread_current();
     int number = (int)(timer - timers);
     REQUIRE(arg == timer && queue_holder() != thread, "a function is called wrongly");
     answer(thread, number, 0);
-    block(RUNNING, DELAYQ_NEVER);
     if (stage.runs[number]++ == 0)
         obey_all(thread, script->first_runs[number], 0);
+    thread_offer_preemption(); /* So that a wait can be seen to end before the function does. */
     note_return(thread, stage.serving[thread], number);
 }
 
@@ -208,6 +206,7 @@ static bool set_stage(const struct delayq_options *options)
             delayq_timer_init(&timers[i], *its_queue, on_timer, &timers[i]) < 0)
             return false;
     }
+    stage.postponing = &stage.queues[0]->postponing;
     obey_all(CLOSER, script->before, 0);
     return true;
 }
