@@ -336,6 +336,20 @@ __cleanup_fct_attribute void __wrap___pthread_unwind_next(__pthread_unwind_buf_t
     unwind();
 }
 
+/*
+ * glibc has one list of these for all the coroutines, and each switch would run some. The unwinder
+ * finds them without it.
+ */
+void __wrap__pthread_cleanup_push(void *handler, void (*function)(void *), void *arg)
+{
+    (void)handler, (void)function, (void)arg;
+}
+
+void __wrap__pthread_cleanup_pop(void *handler, int execute)
+{
+    (void)handler, (void)execute;
+}
+
 /* The real one would take pthread_self's number for an address. */
 int __wrap_pthread_getcpuclockid(pthread_t thread, clockid_t *clock)
 {
