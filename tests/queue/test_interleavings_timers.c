@@ -49,6 +49,9 @@ TIMER_RACE(a_postponement_races_a_dispatch, DEFAULT | LAZY, IDLE | STARTED | RUN
 TIMER_RACE(a_postponement_races_a_tick, DEFAULT, STARTED | BOTH, .before = {EVERY(A, 2, 9)},
            .threads = {{UNTIL(2), EVERY(A, 12, 9)}, RUNNER})
 
+TIMER_RACE(a_move_keeps_the_period_and_never_starts_a_timer, DEFAULT, IDLE | ONE_RESULT(-ENOENT),
+           .before = {EVERY(A, 2, 9)}, .threads = {{UNTIL(2), {MOVE, A, 12, -1}}, RUNNER})
+
 TIMER_RACE(a_postponement_races_the_move_of_stale_heads, DEFAULT, IDLE | STARTED | RUNNING,
            .before = {AT(A, 0), AT(B, 0), AT(C, 3), AT(A, 2), AT(B, 4)},
            .threads = {{AT(A, 5)}, RUNNER})

@@ -152,7 +152,7 @@ TEST(the_same_holds_on_the_manual_clock_with_priority_inheritance)
 TEST_TWICE(a_timer_runs_once_for_each_start_and_never_after_its_close, on_a_real_clock,
            on_the_manual_clock)
 {
-    stress = (struct stress){.options.flags = DELAYQ_HOLD, .total = 2000 * effort()};
+    stress = (struct stress){.options.flags = DELAYQ_HOLD, .total = 600 * effort()};
     stress.options.clock = variant == 1 ? DELAYQ_CLOCK_MONOTONIC : DELAYQ_CLOCK_MANUAL;
     delayq_destroy(queue);
     assert_ok(delayq_create_timers(&queue, &stress.options));

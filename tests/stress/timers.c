@@ -85,6 +85,10 @@ void *start_and_stop_shared_timers(void *worker)
     do {
         for (int i = 0; i < 32; i++)
             start_shared(&shared[random_below(&seed, COUNT_OF(shared))], some_delay(&seed));
+        /* A move neither adds a run nor takes one away. */
+        int error = delayq_timer_move_(&shared[random_below(&seed, COUNT_OF(shared))].timer,
+                                       delayq_now(queue) + some_delay(&seed), -1);
+        expect(error == 0 || error == -ENOENT);
         stop_shared(&shared[random_below(&seed, COUNT_OF(shared))]);
     } while (carry_on(DELAYQ_US(50)));
     return NULL;

@@ -20,7 +20,9 @@ static struct order some_order(bool in_function)
         order.verb = rare[below(COUNT_OF(rare))];
     else if (roll < 8)
         order.verb = common[below(COUNT_OF(common) - in_function)];
-    else if (roll < 10)
+    else if (roll < 9)
+        order = (struct order){MOVE, order.timer, order.ms, below(2) - 1};
+    else if (roll < 11)
         order.verb = START_IN;
     else if (roll < 13)
         order.period = 6 + below(2);

@@ -4,6 +4,7 @@
 #include "explore/search.h"
 #include "worlds.h"
 
+#include <delayq/private.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -102,6 +103,8 @@ static int call(struct request request, int64_t *deadline)
         return delayq_timer_start_at(timer, request.time, request.period);
     case START_IN:
         return delayq_timer_start(timer, request.time, 0);
+    case MOVE:
+        return delayq_timer_move_(timer, request.time, request.period);
     case STOP:
         return delayq_timer_stop(timer);
     case STOP_WAIT:

@@ -18,6 +18,7 @@ enum verb {
     NOTHING,
     START,    /* At `ms`, which may be NEVER_MS, with `period`. */
     START_IN, /* After `ms`, with no period. */
+    MOVE,     /* As START, by delayq_timer_move_. */
     STOP,
     STOP_WAIT,
     CLOSE_TIMER,

@@ -80,7 +80,7 @@ static void add_world(const struct world *world)
 
 static bool is_starting(int thread)
 {
-    return requests[thread].verb == START || requests[thread].verb == START_IN;
+    return START <= requests[thread].verb && requests[thread].verb <= MOVE;
 }
 
 static void answer(struct world *world, int thread, int result)
@@ -197,11 +197,14 @@ static void call_start(struct world *world, int thread)
         halfway.calls[thread].acts_twice = true;
         add_world(&halfway);
     }
-    if (!is_open)
-        answer(world, thread, -ESHUTDOWN);
-    if (is_open || (postpones && timer->period == request.period)) {
-        int result = bits_of(world, request.timer);
-        start(timer, deadline, request.period);
+    bool moves = request.verb == MOVE;
+    bool succeeds = is_open && (!moves || is_pending(timer));
+    int64_t period = request.period < 0 ? timer->period : request.period;
+    if (!succeeds)
+        answer(world, thread, moves && !timer->closed ? -ENOENT : -ESHUTDOWN);
+    if (succeeds || (postpones && timer->period == period)) {
+        int result = moves ? 0 : bits_of(world, request.timer);
+        start(timer, deadline, period);
         answer(world, thread, result);
     }
 }
@@ -312,6 +315,7 @@ static void take_effect(struct world *world, int thread)
     switch (requests[thread].verb) {
     case START:
     case START_IN:
+    case MOVE:
         call_start(world, thread);
         break;
     case RUN:
