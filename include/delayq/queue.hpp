@@ -177,7 +177,10 @@ template <class T, bool Hold> class queue
         return detail::unbox<T>(item);
     }
 
-    /* Waits for every job to end, but for those that are never due. A cancellation point. */
+    /*
+     * Waits for every job to end, but for those that are never due. A value that has left may not
+     * yet be destroyed. A cancellation point.
+     */
     void flush()
     {
         static_assert(Hold, "only a dq::hold_queue knows when a consumer is done");

@@ -325,9 +325,13 @@ class timer
         functions *mine = functions_;
         if (!mine)
             return false;
-        mine->cancel(held);
-        if (!mine->link || !start_at(deadline, period))
-            return false;
+        /* If it is pending, with nothing to destroy or wait for, moving it does all the rest. */
+        if (!mine->link || delayq_timer_move_(&timer_, deadline, period) < 0 ||
+            mine->given.has_destructor() || mine->disposals > 0) {
+            mine->cancel(held);
+            if (!mine->link || !start_at(deadline, period))
+                return false;
+        }
         mine->given = std::move(function);
         mine->has_given = true;
         return true;
