@@ -21,12 +21,13 @@ struct functions {
     std::shared_ptr<core> owner;
     std::shared_ptr<functions> self; /* The timer's share. */
     delayq_timer *timer = nullptr;   /* Null once it is destroyed. */
-    functions *next = nullptr;       /* Among the owner's open timers. */
-    functions **link = nullptr;      /* What points to it there. Null once it is closed. */
-    task fixed;                      /* The constructor's. */
-    task given;                      /* A start's, which runs in place of that. */
-    bool has_given = false;          /* It stays true while a run has borrowed `given`. */
-    int disposals = 0;               /* Threads that are in `dispose`. */
+    delayq_id id = 0;
+    functions *next = nullptr;  /* Among the owner's open timers. */
+    functions **link = nullptr; /* What points to it there. Null once it is closed. */
+    task fixed;                 /* The constructor's. */
+    task given;                 /* A start's, which runs in place of that. */
+    bool has_given = false;     /* It stays true while a run has borrowed `given`. */
+    int disposals = 0;          /* Threads that are in `dispose`. */
     std::atomic<bool> begun = false;
     std::atomic<bool> orphaned = false; /* The run that is in progress must destroy `fixed`. */
 
@@ -84,7 +85,6 @@ struct functions {
         orphaned = true;
         if (running)
             return;
-        has_given = false;
         task last = std::move(fixed);
         dispose(held, std::move(given));
         dispose(held, std::move(last));
@@ -113,7 +113,7 @@ struct functions {
         if (!unwanted.has_destructor())
             return;
         disposals++;
-        while_cancels_wait(owner->queue, timer ? delayq_timer_id_(timer) : 0,
+        while_cancels_wait(owner->queue, id,
                            [&] { held.release_during(self, [&] { unwanted.reset(); }); });
         disposals--;
     }

@@ -166,9 +166,7 @@ class timer
         }
         last = std::move(std::exchange(functions_, nullptr)->self);
         last->timer = nullptr;
-        if (last->begun)
-            last->orphaned = true;
-        else
+        if (!last->begun) /* Else the run has a share, and that destroys it. */
             unwanted = std::move(last->fixed);
     }
 
@@ -275,6 +273,7 @@ class timer
         made->owner = core_;
         made->self = made;
         made->timer = &timer_;
+        made->id = delayq_timer_id_(&timer_);
         made->fixed = std::move(fixed);
         made->add_to_owner();
         functions_ = made.get();

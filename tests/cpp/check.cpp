@@ -92,7 +92,8 @@ void linger()
     std::this_thread::sleep_for(20ms);
 }
 
-thread_local std::function<void()> before_next_lock, after_next_lock, after_next_offer;
+thread_local std::function<void()> before_next_lock, after_next_lock, after_next_offer,
+    before_next_wait;
 
 extern "C" void __real_delayq_lock(delayq *queue);
 extern "C" void __wrap_delayq_lock(delayq *queue)
@@ -111,6 +112,14 @@ extern "C" int __wrap_delayq_offer_at(delayq *queue, int64_t deadline, void *dat
     if (after_next_offer)
         std::exchange(after_next_offer, nullptr)();
     return result;
+}
+
+extern "C" int __real_delayq_timer_stop_wait(delayq_timer *timer);
+extern "C" int __wrap_delayq_timer_stop_wait(delayq_timer *timer)
+{
+    if (before_next_wait)
+        std::exchange(before_next_wait, nullptr)();
+    return __real_delayq_timer_stop_wait(timer);
 }
 
 thread_local std::function<void(bool)> around_runs_of_next_timer;

@@ -54,8 +54,9 @@ struct served : dq::timers {
 /* Long enough for another thread to get ahead, if nothing makes it wait. */
 void linger();
 
-/* Each is called once, around this thread's next delayq_lock or delayq_offer_at. */
-extern thread_local std::function<void()> before_next_lock, after_next_lock, after_next_offer;
+/* Each is called once, at this thread's next delayq_lock, _offer_at or _timer_stop_wait. */
+extern thread_local std::function<void()> before_next_lock, after_next_lock, after_next_offer,
+    before_next_wait;
 
 /*
  * For the next timer that this thread makes. It is called with false once the library has taken the

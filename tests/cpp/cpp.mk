@@ -41,7 +41,7 @@ $(BUILD)/cpp/tests.cpp: $(wildcard tests/cpp/*pp)
 
 $(BUILD)/cpp/tests-%: $(BUILD)/cpp/tests.cpp $(CPP_NEEDS)
 	$(call say,CXX)$(call compile_cpp,$*) -Wl,--wrap=delayq_lock,--wrap=delayq_offer_at \
-		-Wl,--wrap=delayq_timer_init
+		-Wl,--wrap=delayq_timer_init,--wrap=delayq_timer_stop_wait
 
 # A program and its plugins share one libdelayq.so, and nothing else.
 use_shared = -Wl,-rpath,$(abspath $(BUILD))

@@ -97,3 +97,20 @@ TEST(a_child_does_not_wait_for_a_thread_that_it_lacks)
         runner.join();
     }
 }
+
+TEST(a_child_may_destroy_the_timer_whose_function_forked)
+{
+    dq::timers timers;
+    std::optional<dq::timer> timer(std::in_place, timers);
+    timers.fd();
+    pid_t child = -1;
+    timer->start(0s, [&] {
+        child = fork();
+        timer.reset();
+    });
+    size_t count = timers.dispatch();
+    if (child == 0)
+        _exit(count != 1);
+    int status = -1;
+    REQUIRE(waitpid(child, &status, 0) == child && status == 0);
+}

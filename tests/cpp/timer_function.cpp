@@ -99,6 +99,7 @@ TEST(a_timer_keeps_its_room_from_birth_to_close)
     dq::timer ticker(timers, [] {});
     auto another = [&] { dq::timer other(timers, [kept = probe_of(timers)] {}); };
     REQUIRE(error_of(another) == ENOSPC && error_of([&] { dq::timer{timers}; }) == ENOSPC);
+    ticker.start(1h, [] {});
     REQUIRE(ticker.repeat(1s) && after(timers, 1s) == 1 && after(timers, 1s) == 1);
     ticker.close();
     REQUIRE(error_of(another) == 0);
@@ -143,6 +144,20 @@ TEST(the_owners_destructor_destroys_functions_that_own_their_timers)
             after(*timers, 1s);
         timers.reset();
         REQUIRE(watched.expired() && probe::alive == 0 && !later.start(0s));
+    }
+}
+
+TEST(the_owner_finds_every_open_timer_whichever_has_gone)
+{
+    for (size_t gone = 0; gone < 3; gone++) {
+        auto timers = std::make_unique<dq::timers>();
+        std::unique_ptr<dq::timer> all[3];
+        for (auto &timer : all)
+            timer = std::make_unique<dq::timer>(*timers, [kept = probe_of(*timers)] {});
+        all[gone].reset();
+        all[(gone + 2) % 3].reset();
+        timers.reset();
+        REQUIRE(probe::alive == 0);
     }
 }
 

@@ -63,6 +63,54 @@ TEST(cancel_waits_for_a_function_that_another_cancel_is_destroying)
     first.join();
 }
 
+TEST(a_start_waits_for_a_function_that_a_cancel_is_destroying)
+{
+    dq::timers timers;
+    dq::timer timer(timers, [] {});
+    std::atomic<int> stage = 0;
+    bool destroyed = false;
+    timer.start(1h, [kept = on_destruction([&] { stage = 1, linger(), destroyed = true; })] {});
+    std::thread first([&] { timer.cancel(); });
+    await(stage, 1);
+    REQUIRE(timer.start(1h) && timer.start(1h, [] {}) && destroyed);
+    first.join();
+}
+
+TEST(cancel_waits_for_a_run_that_a_functions_destructor_starts)
+{
+    served timers(1);
+    std::atomic<int> stage = 0, waiting = 0;
+    dq::timer timer(timers, [&] { stage++, await(waiting, 1), linger(), stage++; });
+    auto restart = [&] { timer.start(0s), await(stage, 3); };
+    timer.start(0s);
+    await(stage, 1);
+    /* While it waits for that run, the function comes that it must destroy. */
+    before_next_wait = [&] { waiting = 1, timer.start(1h, [kept = on_destruction(restart)] {}); };
+    REQUIRE(timer.cancel() && stage == 4);
+}
+
+TEST(cancel_counts_a_start_that_comes_just_before_its_wait)
+{
+    served timers(1);
+    std::atomic<int> stage = 0;
+    dq::timer timer(timers, [&] { stage = 1, await(stage, 2); });
+    timer.start(0s);
+    await(stage, 1);
+    before_next_wait = [&] { timer.start(1h), stage = 2; };
+    REQUIRE(timer.cancel() && !timer.pending());
+}
+
+TEST(the_destructor_does_not_leave_its_function_to_a_cancel_in_progress)
+{
+    dq::timers timers;
+    std::optional<dq::timer> timer(std::in_place, timers, [kept = probe_of(timers)] {});
+    timer->close();
+    before_next_wait = [&] {
+        before_next_lock = [&] { timer.reset(), REQUIRE(probe::alive == 0); };
+    };
+    REQUIRE(!timer->cancel() && !timer);
+}
+
 TEST(a_waiting_cancel_wins_against_a_function_that_restarts_itself)
 {
     served timers(2);
@@ -71,11 +119,12 @@ TEST(a_waiting_cancel_wins_against_a_function_that_restarts_itself)
     timer.start(0s, [&] {
         stage = 1;
         await(stage, 2);
-        REQUIRE(timer.start(0s, [] { REQUIRE(false); }));
+        linger();
+        REQUIRE(timer.start(1h, [] { REQUIRE(false); }));
     });
     await(stage, 1);
-    /* The function goes on once the cancel waits, and the cancel is slow to wake. */
-    after_next_lock = [&] {
+    /* The cancel is slow to wake. */
+    before_next_wait = [&] {
         stage = 2;
         before_next_lock = linger;
     };
