@@ -34,9 +34,10 @@ class CSuite:
         self.kills: Counter[tuple[Path, str]] = Counter()
 
     def programs_for(self, path: Path) -> list[str]:
-        """The quickest first, but for the model and those that killed this file's mutants."""
+        """The quickest first, but for the model, the file's namesakes, and its mutants' killers."""
         def cost(program: str) -> float:
             odds = (10 if program.endswith("model") else 1) + 4 * self.kills[path, program]
+            odds += (f"/{path.parent.name}/" in program) + 4 * (path.stem in Path(program).name)
             return (self.seconds[program] + 0.2) / odds
         return sorted(self.use_the_loop if "loop" in path.parts else self.seconds, key=cost)
 
