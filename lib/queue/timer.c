@@ -316,7 +316,7 @@ int delayq_timer_get(struct delayq_timer *timer, int64_t *deadline)
     if (result >= 0) {
         if (result == PENDING)
             next = dq_true_item(queue, dq_slot_of(id)).deadline;
-        else if (result != STOPPED)
+        else
             dq_find_next_run(queue, id, &next);
         result = bits_of(queue, id, result);
         dq_leave_after_look(queue);

@@ -56,7 +56,6 @@ struct head dq_move_stale_heads(delayq *queue)
 void dq_forbid_postponing(delayq *queue)
 {
     struct store *store = &queue->store;
-    dq_note_change(queue);
     for (uint32_t slot = 0; (slot = dq_store_next(store, slot)) != NO_SLOT; slot++) {
         if (!dq_store_is_pending(store, slot))
             continue;

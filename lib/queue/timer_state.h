@@ -84,7 +84,7 @@ static inline struct delayq_item dq_stop_pending(delayq *queue, uint32_t slot)
     return item;
 }
 
-/* For a timer that is running. Returns whether another run is to come, and if so sets its time. */
+/* For a timer that is not pending. Returns whether a run is to come, and if so sets its time. */
 bool dq_find_next_run(delayq *queue, delayq_id id, int64_t *deadline);
 /* Its function has returned. If it was `awaited`, a start that came meanwhile is undone. */
 void dq_end_run(delayq *queue, delayq_id id, bool awaited);

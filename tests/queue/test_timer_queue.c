@@ -175,6 +175,23 @@ TEST(a_clear_passes_timers_in_their_true_order_and_leaves_them_stopped)
     assert_runs("A");
 }
 
+static void clear_again(const struct delayq_item *item, void *arg)
+{
+    (void)item;
+    assert_equal(delayq_clear(queue, see, arg), 1);
+}
+
+TEST(a_clear_inside_a_clear_passes_true_deadlines)
+{
+    TIMERS();
+    delayq_timer_start(A, 1, 0);
+    delayq_timer_start(B, 2, 0);
+    delayq_timer_start(B, 3, 0);
+    seen_count = 0;
+    assert_equal(delayq_clear(queue, clear_again, NULL), 1);
+    assert_equal(seen[0].deadline, 3);
+}
+
 static void clear_the_queue(struct delayq_timer *timer)
 {
     assert_equal(delayq_clear(queue, NULL, NULL), 1);

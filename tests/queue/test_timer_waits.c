@@ -107,6 +107,7 @@ TEST_WAITS(a_wait_finds_a_run_from_before_a_stop_and_a_start)
 
 static void close_timer(struct delayq_timer *timer)
 {
+    assert_ok(delayq_timer_close(D));
     assert_true(delayq_timer_close(timer) >= 0);
 }
 
@@ -262,6 +263,88 @@ TEST_TWICE(a_stop_of_the_last_timer_finishes_a_closed_queue, pending, running)
     join_runner(&idle);
     let_go = true;
     join_runner(&busy);
+}
+
+static int call_flush(struct blocked *call)
+{
+    return delayq_flush(queue, call->item.deadline, DELAYQ_NEVER, NULL);
+}
+
+TEST_TWICE(a_runner_that_leaves_after_a_run_wakes_others, a_flush, another_runner)
+{
+    make_staying_timers();
+    struct runner runners[2] = {0};
+    struct blocked flush = {0};
+    get_running(A, 0, &runners[0]);
+    if (variant == 1) {
+        start_blocked(&flush, call_flush);
+    } else {
+        delayq_timer_start(A, 0, 0);
+        start_runner(&runners[1]);
+        await_waiters(1);
+    }
+    delayq_interrupt(queue, &runners[0].token);
+    let_go = true;
+    join_runner(&runners[0]);
+    AWAIT(departed == variant);
+    if (variant == 1)
+        assert_ok(join_blocked(&flush));
+    else
+        stop_runner(&runners[1]);
+}
+
+TEST(a_flush_ends_once_the_queue_has_seen_a_postponement)
+{
+    TIMERS();
+    delayq_timer_start(A, 1, 0);
+    struct blocked flush = {.item.deadline = 5};
+    start_blocked(&flush, call_flush);
+    delayq_timer_start(A, 6, 0);
+    assert_equal(delayq_timeout_ms(queue), 1);
+    assert_ok(join_blocked(&flush));
+}
+
+/* The lock */
+
+static int call_postpone(struct blocked *call)
+{
+    return delayq_timer_start(call->item.data, 100, 0);
+}
+
+static void postpone_on_other_threads(const struct delayq_item *item, void *arg)
+{
+    struct blocked *calls = arg;
+    for (int i = 0; i < 2 && item->data == B; i++)
+        start_blocked(&calls[i], call_postpone);
+}
+
+TEST(no_other_thread_disturbs_the_order_of_a_clear)
+{
+    TIMERS();
+    delayq_timer_start(A, 2, 0);
+    delayq_timer_start(B, 1, 0);
+    delayq_timer_start(D, 3, 0);
+    struct blocked calls[2] = {{.item.data = A}, {.item.data = D}};
+    assert_equal(delayq_clear(queue, postpone_on_other_threads, calls), 3);
+    assert_ok(join_blocked(&calls[0]));
+    assert_ok(join_blocked(&calls[1]));
+}
+
+static int call_init(struct blocked *call)
+{
+    (void)call;
+    return delayq_timer_init(A, queue, note_run, NULL);
+}
+
+TEST(an_init_waits_for_delayq_lock)
+{
+    remake_bare_queue((struct delayq_options){0});
+    delayq_lock(queue);
+    struct blocked call = {0};
+    start_blocked(&call, call_init);
+    assert_false(call.done);
+    delayq_unlock(queue);
+    assert_ok(join_blocked(&call));
 }
 
 /* Circles */
