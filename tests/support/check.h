@@ -91,9 +91,9 @@ struct taker {
     int64_t timeout; /* 0 stands for DELAYQ_NEVER. */
     struct delayq_token *token;
     pthread_t thread;
-    int result;
     struct delayq_item item;
     int64_t when;
+    int result;
     atomic_bool done;
 };
 /* Returns once it is blocked or done. */
