@@ -7,19 +7,20 @@
 
 static int flush(delayq *queue, int64_t deadline, struct blocking_call *call)
 {
-    while (!dq_is_interrupted(call)) {
-        if (dq_is_flushed(queue, dq_find_true_head(queue, deadline).deadline, deadline))
+    do {
+        /* This comes first, as it may release the lock. */
+        int64_t head = dq_find_true_head(queue, deadline).deadline;
+        if (dq_is_interrupted(call))
+            return -EINTR;
+        if (dq_is_flushed(queue, head, deadline))
             return 0;
-        /* The search may have released the lock. */
-        int error = dq_is_interrupted(call) ? -EINTR : dq_why_not_wait(queue, call);
+        int error = dq_why_not_wait(queue, call);
         if (error < 0)
             return error;
         if (dq_caller_holds_an_item(queue))
             return -EDEADLK;
-        if (dq_wait_for_flush(queue, call, deadline))
-            return 0;
-    }
-    return -EINTR;
+    } while (!dq_wait_for_flush(queue, call, deadline));
+    return 0;
 }
 
 int delayq_flush(delayq *queue, int64_t deadline, int64_t timeout, struct delayq_token *token)

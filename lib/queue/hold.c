@@ -41,6 +41,7 @@ static const struct rule {
 
 int dq_change_hold(delayq *queue, delayq_id id, enum hold_event event, int64_t deadline)
 {
+    CHECK_LOCKED(&queue->lock);
     struct store *store = &queue->store;
     int state = dq_store_state(store, id);
     if (!dq_is_held(state))

@@ -1,6 +1,8 @@
 /* delayq_cancel: each of its results, and who is left with the item. */
 #include "support/blocked.h"
 
+#include <delayq/private.h>
+
 /* A new queue with one item, number 1, which is held. */
 static delayq_id hold_one(uint32_t flags)
 {
@@ -298,4 +300,27 @@ TEST(nor_to_the_cancel_of_another_item)
     assert_equal(delayq_retry(queue, id, 0), -ECANCELED);
     assert_ok(delayq_retry(queue, awaited, 0));
     assert_ok(join_blocked(&cancel));
+}
+
+static void cancel_during_the_disposal(void *arg)
+{
+    struct blocked *cancels = arg;
+    for (int i = 0; i < 3; i++)
+        start_blocked(&cancels[i], call_cancel);
+    assert_equal(join_blocked(&cancels[0]), -ENOENT);
+    assert_equal(join_blocked(&cancels[1]), -ENOENT);
+    assert_false(cancels[2].done);
+}
+
+TEST(only_a_cancel_with_no_timeout_or_token_waits_for_a_cpp_values_destructor)
+{
+    delayq_id id = hold_one(0);
+    assert_ok(delayq_finish(queue, id));
+    struct blocked cancels[] = {
+        {.item.id = id, .timeout = 2 * PATIENCE},
+        {.item.id = id, .token = &(struct delayq_token){0}},
+        {.item.id = id},
+    };
+    delayq_handle_(queue, id, cancel_during_the_disposal, cancels);
+    assert_equal(join_blocked(&cancels[2]), -ENOENT);
 }

@@ -2,6 +2,7 @@
 #include "queue/lock.h"
 #include "support/blocked.h"
 
+#include <delayq/private.h>
 #include <sched.h>
 
 #define GONE INT64_MIN
@@ -82,22 +83,42 @@ static const struct row {
     {"hc", -ECANCELED, GONE},
 };
 
+static delayq_id hold_one_through(const char *calls)
+{
+    struct delayq_item item = hold_one();
+    for (; *calls; calls++)
+        ask(*calls, &item);
+    return item.id;
+}
+
 TEST_TWICE(each_cell_of_the_table_holds, for_finish, for_retry)
 {
     for (const struct row *row = table; row < table + COUNT_OF(table); row++) {
-        struct delayq_item item = hold_one();
-        for (const char *call = row->meanwhile; *call; call++)
-            ask(*call, &item);
-        int state = state_of(item.id);
-        int result = variant == 1 ? 0 : delayq_retry(queue, item.id, RETRY_DELAY);
+        delayq_id id = hold_one_through(row->meanwhile);
+        int state = state_of(id);
+        int result = variant == 1 ? 0 : delayq_retry(queue, id, RETRY_DELAY);
         if (variant == 1 || result < 0) {
-            assert_equal(state_of(item.id), state);
-            assert_ok(delayq_finish(queue, item.id));
+            assert_equal(state_of(id), state);
+            assert_ok(delayq_finish(queue, id));
         }
-        if (variant == 1 ? fate_of(item.id) != GONE
-                         : result != row->result || fate_of(item.id) != row->fate)
+        if (variant == 1 ? fate_of(id) != GONE : result != row->result || fate_of(id) != row->fate)
             fail_msg("after \"%s\"", row->meanwhile);
         assert_equal(stats().held, 0);
+    }
+}
+
+/* That is how the C++ header retries, as its hold lasts until the end of a scope. */
+TEST(a_planned_retry_and_a_done_follow_the_same_table)
+{
+    assert_equal(delayq_plan_retry_(NULL, 1, 0), -EINVAL);
+    for (const struct row *row = table; row < table + COUNT_OF(table); row++) {
+        delayq_id id = hold_one_through(row->meanwhile);
+        assert_equal(delayq_plan_retry_(queue, id, RETRY_DELAY),
+                     row->result == -ECANCELED ? -ENOENT : row->result);
+        if (row->result < 0)
+            continue;
+        assert_equal(delayq_done(queue, id), 1);
+        assert_equal(fate_of(id), row->fate);
     }
 }
 
