@@ -3,6 +3,7 @@
 
 #include "timers/timers.h"
 
+#include <delayq/private.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -308,6 +309,42 @@ TEST_SERVERS(a_single_thread_queue_runs_timers)
     assert_string_equal(take_runs(), "AB");
     assert_equal(delayq_timer_stop_wait(A), STARTED);
     assert_equal(delayq_offer(queue, 0, NULL, NULL), -EINVAL);
+}
+
+TEST(a_runner_that_cannot_sleep_runs_what_has_only_just_fallen_due)
+{
+    remake_timers((struct delayq_options){.flags = DELAYQ_SINGLE_THREAD});
+    for (int round = 1; round <= 20; round++) {
+        delayq_timer_start(A, 0, 0);
+        assert_equal(delayq_run_timers(queue, NULL), -EDEADLK);
+        assert_equal(runs, round);
+    }
+}
+
+static void fail_to_move(struct delayq_timer *timer)
+{
+    assert_equal(delayq_timer_move_(timer, 100, 0), -ENOENT);
+}
+
+TEST(a_move_acts_only_on_a_pending_timer_and_can_keep_its_period)
+{
+    TIMERS();
+    on_run = fail_to_move;
+    fail_to_move(A);
+    delayq_timer_start(A, 5, 10);
+    assert_ok(delayq_timer_move_(A, 7, -1));
+    assert_equal(next_run(A), 7);
+    assert_ok(delayq_timer_move_(A, 0, -1));
+    delayq_timer_start(B, 0, 10);
+    assert_ok(delayq_timer_move_(B, 1, 0));
+    advance(1);
+    assert_runs("AB");
+    assert_equal(next_run(A), 10);
+    assert_equal(next_run(B), DELAYQ_NEVER);
+    delayq_close(queue);
+    fail_to_move(A);
+    delayq_timer_close(A);
+    assert_equal(delayq_timer_move_(A, 100, 0), -ESHUTDOWN);
 }
 
 static int64_t ran_at;

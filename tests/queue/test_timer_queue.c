@@ -319,6 +319,16 @@ TEST_TWICE(a_descriptor_that_fired_for_a_postponed_timer_is_quietened, by_a_disp
     assert_true(is_readable(fd, PATIENCE));
 }
 
+TEST(a_runner_quietens_a_lazy_descriptor)
+{
+    TIMERS(.flags = DELAYQ_SINGLE_THREAD | DELAYQ_LAZY_REARM);
+    int fd = delayq_fd(queue);
+    delayq_timer_start(A, 0, 0);
+    assert_true(is_readable(fd, PATIENCE));
+    assert_equal(delayq_run_timers(queue, NULL), -EDEADLK);
+    assert_false(is_readable(fd, 0));
+}
+
 TEST(slack_rounds_a_timers_wake_up_and_not_its_deadline)
 {
     TIMERS(.slack = 10);
