@@ -177,12 +177,19 @@ TIMER_RACE(a_circle_of_two_is_found_across_queues, DEFAULT, STARTED | RUNNING | 
            .first_runs = {{ON(STOP_WAIT, B)}, {ON(STOP_WAIT, A)}},
            .threads = {RUNNER, {ON(RUN, B)}})
 
-TIMER_RACE(a_circle_of_three_is_found_across_queues, DEFAULT, RUNNING | CIRCLE,
-           .queue_of = {0, 1, 1}, .before = {AT(A, 0), AT(B, 1), AT(C, 2)},
-           .first_runs = {{UNTIL(3), ON(STOP_WAIT, B)},
-                          {UNTIL(3), ON(CLOSE_TIMER, C)},
-                          {UNTIL(3), ON(STOP_WAIT, A)}},
-           .threads = {RUNNER, {UNTIL(1), ON(RUN, B)}, {UNTIL(2), ON(RUN, B)}})
+/* A third disturbance would make a million schedules. */
+TEST(a_circle_of_three_is_found_across_queues)
+{
+    static const struct script script = {
+        .name = "three",
+        .queue_of = {0, 1, 1},
+        .before = {AT(A, 0), AT(B, 1), AT(C, 2)},
+        .first_runs = {{UNTIL(3), ON(STOP_WAIT, B)},
+                       {UNTIL(3), ON(CLOSE_TIMER, C)},
+                       {UNTIL(3), ON(STOP_WAIT, A)}},
+        .threads = {RUNNER, {UNTIL(1), ON(RUN, B)}, {UNTIL(2), ON(RUN, B)}}};
+    assert_equal(explore_timers(&script, DEFAULT, 2), IDLE | RUNNING | CIRCLE | STARTED);
+}
 
 TIMER_RACE(a_wait_that_is_over_is_no_part_of_a_circle, DEFAULT, IDLE | RUNNING,
            .before = {AT(A, 0), AT(B, 1), AT(C, 2)},
