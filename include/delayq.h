@@ -92,9 +92,9 @@ int delayq_take(delayq *queue, struct delayq_item *item);
  * later), and for good once the queue is finished. There is no need to read it. Fails as
  * timerfd_create does.
  *
- * It is exact until the head has moved 32 times without its firing. From then until it fires it is
- * lazy: to save system calls, it may become readable before an item is due. Any call that
- * consumes items or looks at them then leaves it quiet.
+ * If the head keeps moving, it turns lazy until it fires, as delayq_fd(3) says: to save system
+ * calls, it may become readable before an item is due. Any call that consumes items or looks at
+ * them then leaves it quiet.
  */
 int delayq_fd(delayq *queue);
 
