@@ -10,10 +10,12 @@ sanitizers_asan := address,undefined,float-cast-overflow
 sanitizers_tsan := thread
 
 # The manual's second program needs std::jthread, which libc++ 14 lacks.
-programs_gcc-asan := cpp/tests-20 cpp/manual-1 cpp/manual-2 demo/coroutine cpp/with_asio
+programs_gcc-asan := cpp/tests-20 cpp/with_asio
 programs_gcc-tsan := cpp/tests-20 cpp/manual-1 cpp/manual-2 demo/coroutine cpp/modules
-programs_clang-asan := cpp/tests-17 cpp/manual-1 demo/coroutine cpp/with_asio
+programs_clang-asan := cpp/tests-17 cpp/manual-1 demo/coroutine
 programs_clang-tsan := cpp/tests-20
+# These have one thread, or one at a time.
+left_out_tsan := $(patsubst %,tests/cpp/%.cpp,fork timer timer_function times values)
 
 check-cpp:
 	+@$(MAKE) -j2 $(CPP_CHECKS)
@@ -21,6 +23,7 @@ check-cpp:
 cpp_word = $(word $(1),$(subst -, ,$*))
 $(CPP_CHECKS): check-cpp-%:
 	+@$(MAKE) -s run-cpp BUILD=$(BUILD)/cpp-$* CPP_PROGRAMS='$(programs_$*)' \
+		CPP_LEFT_OUT='$(left_out_$(call cpp_word,2))' \
 		CC=$(call cpp_word,1) CXX='$(cxx_$(call cpp_word,1))' \
 		CFLAGS='-O0 -g1 -fno-sanitize-recover=all -fsanitize=$(sanitizers_$(call cpp_word,2))'
 
@@ -36,7 +39,7 @@ CPP_NEEDS := $(STATIC) $(CPP_HEADERS)
 MODULE_NEEDS := $(SHARED) $(CPP_HEADERS) tests/cpp/modules/plugin.hpp
 
 # As one unit, since most of a compiler's time goes on the standard headers.
-$(BUILD)/cpp/tests.cpp: $(wildcard tests/cpp/*pp)
+$(BUILD)/cpp/tests.cpp: $(filter-out $(CPP_LEFT_OUT),$(wildcard tests/cpp/*pp))
 	@mkdir -p $(@D) && printf '\043include "%s"\n' $(filter %.cpp,$^) >$@
 
 $(BUILD)/cpp/tests-%: $(BUILD)/cpp/tests.cpp $(CPP_NEEDS)

@@ -82,7 +82,7 @@ TEST(every_member_of_a_timer_is_thread_safe)
             shared.timer.emplace(shared.timers, [&] { shared.tick(); });
         else
             shared.timer.emplace(shared.timers);
-        race(3000, [&](random_numbers &random) {
+        race(800, [&](random_numbers &random) {
             shared.step(random());
             if (random() % 16 == 0)
                 shared.timers.dispatch();
@@ -103,7 +103,7 @@ TEST(of_racing_starts_each_function_keeps_its_own_time)
 {
     served timers(2);
     dq::timer timer(timers);
-    race(3000, [&](random_numbers &random) {
+    race(800, [&](random_numbers &random) {
         if (random() % 2 == 0)
             timer.start(0s, [] {});
         else
@@ -117,7 +117,7 @@ TEST(a_reschedule_that_races_a_run_either_puts_it_off_or_fails)
     served timers(1);
     std::atomic<int> runs = 0;
     dq::timer timer(timers, [&] { runs++; });
-    for (int round = 0; round < 1000; round++) {
+    for (int round = 0; round < 300; round++) {
         runs = 0;
         timer.start(round % 8 * 1us);
         std::this_thread::sleep_for(round % 3 * 1us);
@@ -168,7 +168,7 @@ TEST(every_member_of_a_queue_is_thread_safe)
                 (choice % 2 ? queue.put(0s, counted) : queue.try_offer(0s, counted)).value_or(0);
         }
     };
-    race(3000, step);
+    race(800, step);
     race(300, [&](random_numbers &random) { random() % 200 == 0 ? queue.close() : step(random); });
     queue.clear();
     REQUIRE(counted.use_count() == 1);

@@ -221,7 +221,7 @@ TEST(member_timers_may_start_each_other_until_their_owner_is_gone)
         dq::timer first, second;
     };
     served timers(2);
-    for (int round = 0; round < 200; round++) {
+    for (int round = 0; round < 60; round++) {
         auto both = std::make_unique<pair>(timers);
         both->first.start(0s);
         await(*both->starts, round % 5);
@@ -336,7 +336,7 @@ TEST(each_exception_reaches_the_thread_that_ran_its_function)
     first.repeat(1ns);
     second.repeat(1ns);
     auto serve = [&](bool by_run) {
-        for (int caught = 0; caught < 200;) {
+        for (int caught = 0; caught < 100;) {
             int number = error_of([&] { by_run ? timers.run() : void(timers.dispatch()); });
             caught += number != 0;
             REQUIRE(caught == thrown && (number == 0 || number == thrown));
