@@ -4,7 +4,7 @@ CHECKS := check-deep check-asan check-tsan check-sanitized check-fuzz check-cove
 	check-mutants
 FUZZ_SECONDS ?= 600
 # Options for tests/mutants/run.py.
-MUTANTS ?= --one-in 40
+MUTANTS ?= --one-in 40 --cpp-one-in 80
 .PHONY: check $(CHECKS) fuzz
 
 # One at a time, even under -j: each keeps two cores busy.

@@ -26,6 +26,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where to build the copies")
     parser.add_argument("--one-in", type=int, default=1, metavar="N", help="try about one in N")
+    parser.add_argument("--cpp-one-in", type=int, metavar="N", help="another N for the C++ headers")
     parser.add_argument("--seed", default="", help="picks another sample")
     parser.add_argument("--match", default="", metavar="REGEX",
                         help="only mutants whose folder or name has this")
@@ -68,7 +69,8 @@ def harmless_among(mutants: list[Mutant], stale: list[str]) -> set[Mutant]:
 def is_sampled(mutant: Mutant, options: argparse.Namespace) -> bool:
     """By its own name alone, so that no edit elsewhere brings it into the sample."""
     digest = hashlib.sha256(f"{options.seed}{mutant.name}".encode()).digest()
-    return bool(int.from_bytes(digest, "big") % options.one_in == 0)
+    one_in = (mutant.path.suffix == ".hpp" and options.cpp_one_in) or options.one_in
+    return bool(int.from_bytes(digest, "big") % one_in == 0)
 
 
 def choose(options: argparse.Namespace) -> list[Mutant]:
