@@ -1,6 +1,7 @@
 /* delayq_flush: what it waits for, and what else ends its wait. */
 #include "support/blocked.h"
 
+#include <delayq/timer.h>
 #include <signal.h>
 
 /* A new queue with one item, number 1, which is held. */
@@ -237,6 +238,27 @@ TEST(so_does_that_of_a_callback_until_its_hold_has_ended)
     delayq_id id = hold_one(0);
     assert_ok(delayq_retry(queue, id, 0));
     assert_equal(delayq_dispatch(queue, 1, flush_in_a_callback, NULL), 1);
+}
+
+static void stop_running_timers(struct delayq_timer *timer, void *token)
+{
+    (void)timer;
+    delayq_interrupt(queue, token);
+}
+
+TEST(the_end_of_a_timers_run_ends_it_though_that_thread_runs_no_more)
+{
+    delayq_destroy(queue);
+    assert_ok(delayq_create_timers(&queue, &(struct delayq_options){.clock = DELAYQ_CLOCK_MANUAL}));
+    struct delayq_token token = {0};
+    struct delayq_timer timer;
+    assert_ok(delayq_timer_init(&timer, queue, stop_running_timers, &token));
+    assert_ok(delayq_timer_start(&timer, 0, 0));
+    struct blocked flush = {0};
+    start_flush(&flush, 0);
+    assert_ok(delayq_run_timers(queue, &token));
+    assert_ok(join_blocked(&flush));
+    delayq_timer_close(&timer);
 }
 
 static void *tick(void *ticks)

@@ -1,6 +1,7 @@
 /* The queue in other people's loops: edge-triggered, with no descriptor, or under their lock. */
 #include "support/check.h"
 
+#include <delayq/timer.h>
 #include <limits.h>
 #include <poll.h>
 #include <sys/epoll.h>
@@ -38,6 +39,71 @@ TEST_TWICE(one_item_for_each_edge_strands_none, by_poll, by_take)
         assert_false(is_readable(fd, 0));
         close(epoll);
     }
+}
+
+TEST(a_take_that_waits_in_vain_leaves_a_lazy_descriptor_quiet)
+{
+    REMAKE_MANUAL(.flags = DELAYQ_LAZY_REARM);
+    int fd = delayq_fd(queue);
+    assert_ok(delayq_remove(queue, offer_at(0, 1), NULL));
+    assert_true(is_readable(fd, PATIENCE));
+    assert_equal(delayq_take_many(queue, &(struct delayq_item){0}, 1, 1, NULL), -ETIMEDOUT);
+    assert_false(is_readable(fd, 0));
+}
+
+static void count_run(struct delayq_timer *timer, void *runs)
+{
+    (void)timer;
+    ++*(int *)runs;
+}
+
+TEST_TWICE(running_the_due_timers_leaves_the_descriptor_set_for_the_next_tick, exact, lazy)
+{
+    delayq_destroy(queue);
+    struct delayq_options options = {
+        .flags = DELAYQ_SINGLE_THREAD | (variant == 2 ? DELAYQ_LAZY_REARM : 0),
+        .clock = DELAYQ_CLOCK_MANUAL,
+    };
+    assert_ok(delayq_create_timers(&queue, &options));
+    int fd = delayq_fd(queue);
+    int runs = 0;
+    struct delayq_timer timers[2];
+    for (int i = 0; i < COUNT_OF(timers); i++) {
+        assert_ok(delayq_timer_init(&timers[i], queue, count_run, &runs));
+        assert_ok(delayq_timer_start(&timers[i], 5 + 1000 * i, 5));
+    }
+    for (int tick = 1; tick <= 3; tick++) {
+        advance(5);
+        assert_true(is_readable(fd, PATIENCE));
+        assert_equal(delayq_run_timers(queue, NULL), -EDEADLK);
+        assert_equal(runs, tick);
+        assert_false(is_readable(fd, 0));
+    }
+    for (int i = 0; i < COUNT_OF(timers); i++)
+        delayq_timer_close(&timers[i]);
+}
+
+static void start_again_much_later(struct delayq_timer *timer, void *arg)
+{
+    (void)arg;
+    delayq_timer_start(timer, DELAYQ_SEC(1000), 0);
+}
+
+TEST(a_timer_that_its_function_starts_again_moves_the_descriptor_when_that_returns)
+{
+    delayq_destroy(queue);
+    assert_ok(
+        delayq_create_timers(&queue, &(struct delayq_options){.flags = DELAYQ_SINGLE_THREAD}));
+    struct delayq_timer timers[2];
+    for (int i = 0; i < COUNT_OF(timers); i++) {
+        assert_ok(delayq_timer_init(&timers[i], queue, start_again_much_later, NULL));
+        assert_ok(delayq_timer_start(&timers[i], DELAYQ_SEC(2000) * i, 0));
+    }
+    assert_true(delayq_fd(queue) >= 0);
+    assert_equal(delayq_run_timers(queue, NULL), -EDEADLK);
+    assert_equal(stats().rearms, 3); /* For the first, the second, and the first again. */
+    for (int i = 0; i < COUNT_OF(timers); i++)
+        delayq_timer_close(&timers[i]);
 }
 
 TEST(the_timeout_is_rounded_up_and_fits_an_int)

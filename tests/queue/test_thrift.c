@@ -200,11 +200,12 @@ TEST(a_peek_at_a_due_item_does_not_rearm)
     assert_equal(stats().rearms, 32);
 }
 
-TEST(a_poll_that_takes_the_last_due_item_finds_the_timer_exact_again)
+TEST_TWICE(taking_the_last_due_item_leaves_the_timer_exact_again, by_poll, by_take)
 {
     int64_t head = turn_lazy(DELAYQ_CLOCK_MONOTONIC);
     virtual_move(head - kernel.monotonic);
-    assert_equal(poll_one(), 1);
+    struct delayq_item item;
+    assert_ok(variant == 1 ? delayq_poll(queue, &item, 1) - 1 : delayq_take(queue, &item));
     assert_false(kernel.readable);
     assert_equal(kernel.expiry, head + 1);
 }
