@@ -6,6 +6,7 @@
 #include "timers/timers.h"
 
 #include <stdlib.h>
+#include <sys/wait.h>
 
 static struct delayq_timer *crowd;
 static int crowd_size;
@@ -67,6 +68,21 @@ TEST_TWICE(a_postponement_takes_no_lock, on_the_manual_clock, on_a_system_clock)
     assert_equal(unlocks, before);
     assert_equal(delayq_timer_start_at(B, 5, 0), STARTED);
     assert_equal(unlocks, before + 1);
+}
+
+TEST(a_postponement_takes_no_lock_in_a_child_of_fork)
+{
+    TIMERS();
+    delayq_timer_start(A, 1, 0);
+    pid_t child = fork();
+    if (child == 0) {
+        delayq_timer_start(A, 2, 0);
+        int before = unlocks;
+        _exit(delayq_timer_start(A, 3, 0) == STARTED && unlocks == before ? 0 : 1);
+    }
+    int status;
+    assert_equal(waitpid(child, &status, 0), child);
+    assert_ok(status);
 }
 
 static int postpone_a(struct blocked *call)
@@ -199,7 +215,8 @@ TEST(a_dispatch_gives_descriptors_their_turn_amid_stale_heads)
 {
     TIMERS();
     make_crowd(STALE);
-    start_crowd(-STALE);
+    advance(DELAYQ_SEC(1));
+    start_crowd(0);
     start_crowd(DELAYQ_SEC(1000));
     delayq_timer_start(A, 0, 0);
     int fd = delayq_fd(queue);
@@ -207,7 +224,7 @@ TEST(a_dispatch_gives_descriptors_their_turn_amid_stale_heads)
     assert_ok(delayq_dispatch(queue, 1, NULL, NULL));
     after_unlock = NULL;
     assert_true(is_readable(fd, PATIENCE));
-    assert_runs("A");
+    assert_equal(delayq_dispatch(queue, 1, NULL, NULL), 1);
     free_crowd();
 }
 
@@ -258,6 +275,10 @@ static void close_twice(struct delayq_timer *timer)
     delayq_timer_stop_wait(timer);
     delayq_timer_close(timer);
     delayq_timer_close(timer);
+    if (timer == C) {
+        forget_stack_frames();
+        pthread_exit(NULL);
+    }
 }
 
 TEST(an_init_that_cannot_allocate_fails_cleanly)
@@ -282,6 +303,10 @@ TEST_TWICE(the_last_of_a_queue_and_its_timers_frees_it, the_queue_first, the_tim
     delayq_timer_start(A, 0, 0);
     delayq_timer_start(B, 1, 0);
     assert_equal(delayq_dispatch(queue, 9, NULL, NULL), 1);
+    delayq_timer_start(C, 0, 0);
+    struct runner runner = {0};
+    start_runner(&runner);
+    join_runner(&runner);
     if (variant == 1)
         delayq_destroy(queue);
     for (int i = 0; i < 4; i++) {

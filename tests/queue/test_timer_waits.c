@@ -134,6 +134,7 @@ TEST_WAITS(a_function_that_closed_its_timer_is_still_waited_for)
 static void destroy_the_queue(struct delayq_timer *timer)
 {
     (void)timer;
+    delayq_lock(queue); /* That ends with it. */
     delayq_destroy(queue);
     queue = NULL;
 }
@@ -176,6 +177,35 @@ TEST_WAITS(a_function_that_destroyed_its_queue_is_still_waited_for)
     assert_equal(join_blocked(&first), variant == 1 ? -ESHUTDOWN : 0);
     assert_equal(join_blocked(&second), variant == 1 ? -ESHUTDOWN : 0);
     assert_equal(join_blocked(&dispatch), 1);
+}
+
+static void overwrite_the_stack(void)
+{
+    volatile char bytes[16384];
+    for (size_t i = 0; i < sizeof(bytes); i++)
+        bytes[i] = 0x55;
+}
+
+static void destroy_or_stay(struct delayq_timer *timer)
+{
+    (timer == B ? destroy_the_queue : stay)(timer);
+}
+
+TEST_WAITS(a_function_is_waited_for_after_another_has_destroyed_the_queue)
+{
+    make_staying_timers();
+    on_run = destroy_or_stay;
+    struct runner runner = {0};
+    get_running(A, 0, &runner);
+    delayq_timer_start(B, 0, 0);
+    assert_equal(delayq_dispatch(queue, 1, NULL, NULL), 1);
+    overwrite_the_stack();
+    struct blocked call = {0};
+    start_waiting(&call, A);
+    let_go = true;
+    join_blocked(&call);
+    assert_equal(departed, 1);
+    join_runner(&runner);
 }
 
 TEST_WAITS(a_wait_inside_delayq_lock_fails_but_has_its_effect)
@@ -476,6 +506,16 @@ TEST_WAITS(a_disposal_for_the_timer_or_for_all_is_waited_for)
     }
 }
 
+TEST(a_disposal_is_made_even_if_the_queue_is_destroyed)
+{
+    make_staying_timers();
+    let_go = true;
+    delayq_destroy(queue);
+    delayq_handle_(queue, 0, stay_in_disposal, NULL);
+    queue = NULL;
+    assert_equal(departed, 1);
+}
+
 /* Cancellation */
 
 static void end_the_thread(struct delayq_timer *timer)
@@ -597,6 +637,33 @@ TEST(a_child_does_not_wait_for_runs_on_its_parents_other_threads)
     assert_equal(join_blocked(&call), RUNNING);
     for (int i = 0; i < 3; i++)
         stop_runner(&runners[i]);
+}
+
+TEST(a_child_does_not_wait_for_a_function_that_destroyed_its_queue)
+{
+    make_staying_timers();
+    before_staying = destroy_the_queue;
+    delayq_timer_start(A, 0, 0);
+    struct runner runner = {0};
+    start_runner(&runner);
+    AWAIT(arrived == 1);
+    pid_t child = fork_with_alarm();
+    if (child == 0)
+        end_child(delayq_timer_close(A) == 0);
+    assert_child_passes(child);
+    let_go = true;
+    join_runner(&runner);
+}
+
+TEST(a_child_ends_no_hold_on_an_item)
+{
+    REMAKE_MANUAL(.flags = DELAYQ_HOLD);
+    delayq_id id = offer_at(0, 1);
+    assert_delivers(1);
+    pid_t child = fork_with_alarm();
+    if (child == 0)
+        end_child(state_of(id) == DELAYQ_HELD);
+    assert_child_passes(child);
 }
 
 TEST(a_child_can_only_close_the_timers_of_a_queue_that_has_a_descriptor)
