@@ -516,6 +516,25 @@ TEST(a_disposal_is_made_even_if_the_queue_is_destroyed)
     assert_equal(departed, 1);
 }
 
+static void destroy_from_an_item(const struct delayq_item *item, void *arg)
+{
+    (void)item, (void)arg;
+    delayq_destroy(queue);
+    queue = NULL;
+}
+
+static void dispatch_in_disposal(void *arg)
+{
+    assert_equal(delayq_dispatch(queue, 1, destroy_from_an_item, arg), 1);
+    overwrite_the_stack();
+}
+
+TEST(a_disposal_outlives_a_dispatch_that_destroyed_its_queue_of_items)
+{
+    delayq_handle_(queue, offer_at(0, 1), dispatch_in_disposal, NULL);
+    assert_null(queue);
+}
+
 /* Cancellation */
 
 static void end_the_thread(struct delayq_timer *timer)
