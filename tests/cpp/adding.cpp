@@ -56,6 +56,22 @@ TEST(a_value_is_not_copied_just_because_it_claims_that_it_can_be)
     REQUIRE(!orders.try_offer(0s, std::move(back)) && back.key == "key" && *back.parts.at(0) == 7);
 }
 
+TEST(an_offer_that_finds_no_memory_asks_for_none_to_give_the_value_back)
+{
+    struct needy {
+        needy() = default;
+        needy(const needy &other) : copies(other.copies + 1)
+        {
+            if (copies > 1)
+                throw std::bad_alloc();
+        }
+        const int copies = 0;
+    };
+    dq::queue<needy> queue;
+    next_offer_error = ENOMEM;
+    REQUIRE(error_of([&] { queue.offer(0s, needy()); }) == ENOMEM);
+}
+
 TEST(a_refused_base_of_a_derived_object_leaves_that_whole)
 {
     struct base {

@@ -93,7 +93,8 @@ void linger()
 }
 
 thread_local std::function<void()> before_next_lock, after_next_lock, after_next_offer,
-    before_next_wait;
+    before_next_wait, before_next_close;
+thread_local int next_offer_error;
 
 extern "C" void __real_delayq_lock(delayq *queue);
 extern "C" void __wrap_delayq_lock(delayq *queue)
@@ -108,6 +109,8 @@ extern "C" void __wrap_delayq_lock(delayq *queue)
 extern "C" decltype(delayq_offer_at) __real_delayq_offer_at;
 extern "C" int __wrap_delayq_offer_at(delayq *queue, int64_t deadline, void *data, delayq_id *id)
 {
+    if (next_offer_error != 0)
+        return -std::exchange(next_offer_error, 0);
     int result = __real_delayq_offer_at(queue, deadline, data, id);
     if (after_next_offer)
         std::exchange(after_next_offer, nullptr)();
@@ -120,6 +123,42 @@ extern "C" int __wrap_delayq_timer_stop_wait(delayq_timer *timer)
     if (before_next_wait)
         std::exchange(before_next_wait, nullptr)();
     return __real_delayq_timer_stop_wait(timer);
+}
+
+extern "C" int __real_delayq_timer_close(delayq_timer *timer);
+extern "C" int __wrap_delayq_timer_close(delayq_timer *timer)
+{
+    if (before_next_close)
+        std::exchange(before_next_close, nullptr)();
+    return __real_delayq_timer_close(timer);
+}
+
+std::atomic<bool> pausing;
+
+static int after_a_pause(int result)
+{
+    if (pausing.load(std::memory_order_relaxed))
+        std::this_thread::sleep_for(1us);
+    return result;
+}
+
+extern "C" decltype(delayq_get) __real_delayq_get;
+extern "C" int __wrap_delayq_get(delayq *queue, delayq_id id, delayq_item *item)
+{
+    return after_a_pause(__real_delayq_get(queue, id, item));
+}
+
+extern "C" decltype(delayq_timer_get) __real_delayq_timer_get;
+extern "C" int __wrap_delayq_timer_get(delayq_timer *timer, int64_t *deadline)
+{
+    return after_a_pause(__real_delayq_timer_get(timer, deadline));
+}
+
+extern "C" decltype(delayq_foreach) __real_delayq_foreach;
+extern "C" void __wrap_delayq_foreach(delayq *queue, delayq_item_fn *visit, void *arg)
+{
+    __real_delayq_foreach(queue, visit, arg);
+    after_a_pause(0);
 }
 
 thread_local std::function<void(bool)> around_runs_of_next_timer;

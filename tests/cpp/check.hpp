@@ -54,9 +54,13 @@ struct served : dq::timers {
 /* Long enough for another thread to get ahead, if nothing makes it wait. */
 void linger();
 
-/* Each is called once, at this thread's next delayq_lock, _offer_at or _timer_stop_wait. */
+/* Each is called once, at this thread's next such call of the C library. */
 extern thread_local std::function<void()> before_next_lock, after_next_lock, after_next_offer,
-    before_next_wait;
+    before_next_wait, before_next_close;
+extern thread_local int next_offer_error;
+
+/* While it is set, threads pause after some C calls, where a missing lock would let another in. */
+extern std::atomic<bool> pausing;
 
 /*
  * For the next timer that this thread makes. It is called with false once the library has taken the

@@ -42,9 +42,9 @@ MODULE_NEEDS := $(SHARED) $(CPP_HEADERS) tests/cpp/modules/plugin.hpp
 $(BUILD)/cpp/tests.cpp: $(filter-out $(CPP_LEFT_OUT),$(wildcard tests/cpp/*pp))
 	@mkdir -p $(@D) && printf '\043include "%s"\n' $(filter %.cpp,$^) >$@
 
+cpp_wraps := lock offer_at get foreach timer_init timer_get timer_stop_wait timer_close
 $(BUILD)/cpp/tests-%: $(BUILD)/cpp/tests.cpp $(CPP_NEEDS)
-	$(call say,CXX)$(call compile_cpp,$*) -Wl,--wrap=delayq_lock,--wrap=delayq_offer_at \
-		-Wl,--wrap=delayq_timer_init,--wrap=delayq_timer_stop_wait
+	$(call say,CXX)$(call compile_cpp,$*) $(cpp_wraps:%=-Xlinker --wrap=delayq_%)
 
 # A program and its plugins share one libdelayq.so, and nothing else.
 use_shared = -Wl,-rpath,$(abspath $(BUILD))

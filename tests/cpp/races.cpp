@@ -10,6 +10,7 @@ using random_numbers = std::minstd_rand;
 
 template <class Step> void race(int steps, Step step)
 {
+    pausing = true;
     std::vector<std::thread> threads;
     for (unsigned seed = 1; seed <= 4; seed++)
         threads.emplace_back([=] {
@@ -19,6 +20,7 @@ template <class Step> void race(int steps, Step step)
         });
     for (std::thread &thread : threads)
         thread.join();
+    pausing = false;
 }
 
 /* `depth` has no lock, so two runs that overlap are a data race. */
@@ -109,6 +111,20 @@ TEST(of_racing_starts_each_function_keeps_its_own_time)
         else
             timer.start(1h, [] { REQUIRE(false); });
         std::this_thread::yield();
+    });
+}
+
+TEST(a_start_that_races_the_end_of_a_run_has_a_function_or_fails)
+{
+    served timers(2);
+    race(100, [&](random_numbers &random) {
+        std::atomic<int> runs = 0;
+        dq::timer timer(timers);
+        timer.start(0s, [&] { runs++; });
+        while (runs == 0)
+            std::this_thread::sleep_for(random() % 20 * 1us);
+        if (timer.start(0s))
+            await(runs, 2);
     });
 }
 

@@ -56,6 +56,28 @@ TEST(stop_cancel_and_close_leave_the_constructors_function)
     REQUIRE(probe::alive == 0);
 }
 
+TEST(a_timer_that_is_closing_takes_no_function)
+{
+    dq::timers timers(manual());
+    dq::timer timer(timers, [] {});
+    before_next_close = [&] {
+        timer.start(1s);
+        REQUIRE(!timer.start(1s, [] {}));
+    };
+    timer.close();
+    REQUIRE(!before_next_close && !timer.pending());
+}
+
+TEST(an_idle_timer_is_cancelled_with_no_wait)
+{
+    dq::timers timers(manual());
+    dq::timer timer(timers);
+    before_next_wait = [] { REQUIRE(false); };
+    for (int i = 0; i < 2; i++)
+        REQUIRE(timer.start(1s, [kept = probe_of(timers)] {}) && timer.cancel());
+    before_next_wait = nullptr;
+}
+
 TEST(a_given_function_stands_in_until_it_has_no_run_to_come)
 {
     dq::timers timers(manual());

@@ -239,14 +239,17 @@ TEST(a_function_finds_a_destroyed_sibling_closed)
     } both{{timers,
             [&] {
                 stage = 1;
-                await(stage, 2);
                 dq::timer &gone = both.second;
+                while (stage < 2)
+                    gone.cancel(), std::this_thread::sleep_for(1us);
+                pausing = false;
                 REQUIRE(!gone.start(0s) && !gone.start(0s, [] {}) && !gone.reschedule(0s));
                 gone.close();
                 REQUIRE(!gone.stop() && !gone.cancel() && !gone.pending());
             }},
            on_destruction([&] { stage = 2; }),
            dq::timer(timers)};
+    pausing = true;
     both.first.start(0s);
     await(stage, 1);
 }
