@@ -100,13 +100,13 @@ static size_t walk_and_leave(delayq *queue, struct walk walk)
 void delayq_foreach(delayq *queue, delayq_item_fn *visit, void *arg)
 {
     if (visit && dq_enter(queue, PRODUCER) == 0)
-        walk_and_leave(queue, (struct walk){next_pending, visit, arg, 0});
+        walk_and_leave(queue, (struct walk){.next = next_pending, .visit = visit, .arg = arg});
 }
 
 void delayq_foreach_held(delayq *queue, delayq_item_fn *visit, void *arg)
 {
     if (visit && dq_enter(queue, PRODUCER) == 0)
-        walk_and_leave(queue, (struct walk){next_held, visit, arg, 0});
+        walk_and_leave(queue, (struct walk){.next = next_held, .visit = visit, .arg = arg});
 }
 
 /* With no callback nobody sees the order, and that of the slots is the quickest. */
@@ -132,5 +132,5 @@ size_t delayq_clear(delayq *queue, delayq_item_fn *release, void *arg)
         return clear_unseen(queue);
     if (dq_is_for_timers(queue))
         dq_forbid_postponing(queue);
-    return walk_and_leave(queue, (struct walk){clear_head, release, arg, 0});
+    return walk_and_leave(queue, (struct walk){.next = clear_head, .visit = release, .arg = arg});
 }

@@ -163,7 +163,7 @@ static void hold_through_growth(void)
     assert_equal(delayq_done(queue, held[1]), 1);
     assert_ok(delayq_done(queue, held[2]));
     assert_equal(poll_one(), 2);
-    assert_equal(delayq_clear(queue, NULL, NULL), 5000);
+    assert_equal(delayq_clear(queue, ignore_item, NULL), 5000);
     delayq_trim(queue);
     assert_ok(delayq_done(queue, held[1]));
     assert_equal(delayq_cancel(queue, held[1], NULL, 0, NULL), -ENOENT);

@@ -260,6 +260,22 @@ TEST_TWICE(a_callback_may_fork, with_a_descriptor, without)
     assert_true(variant == 2 || is_readable(fd, PATIENCE));
 }
 
+TEST_TWICE(so_may_that_of_a_clear, with_a_descriptor, without)
+{
+    assert_true(variant == 2 || delayq_fd(queue) >= 0);
+    for (int number = 1; number <= 3; number++)
+        offer_at(0, number);
+    pid_t child = -1;
+    size_t count = delayq_clear(queue, fork_once, &child);
+    if (child == 0) {
+        IN_CHILD(count == (variant == 1 ? 1 : 3));
+        IN_CHILD(delayq_offer(queue, 0, NULL, NULL) == (variant == 1 ? -ECHILD : 0));
+        END_CHILD();
+    }
+    await_child(child);
+    assert_equal(count, 3);
+}
+
 static void make_a_queue_and_fork_again(void)
 {
     REMAKE(.flags = DELAYQ_HOLD);

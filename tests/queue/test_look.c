@@ -1,5 +1,7 @@
 /* Looking at items, visiting them, the lock, and memory. */
-#include "support/check.h"
+#include "support/blocked.h"
+
+#include <delayq/timer.h>
 
 TEST(peek_and_get_copy_an_item_and_leave_it)
 {
@@ -133,6 +135,50 @@ TEST(that_order_follows_what_its_callback_changes)
     const int expected[] = {1, 5, 4, 2};
     for (int i = 0; i < COUNT_OF(expected); i++)
         assert_equal(number_of(&saved.items[i]), expected[i]);
+}
+
+static struct delayq_timer timers[2];
+
+static void ignore_run(struct delayq_timer *timer, void *arg)
+{
+    (void)timer, (void)arg;
+}
+
+static int postpone_the_second_timer(struct blocked *caller)
+{
+    (void)caller;
+    return delayq_timer_start(&timers[1], 100, 0);
+}
+
+static void let_another_thread_postpone(const struct delayq_item *item, void *caller)
+{
+    if (item->data == &timers[0])
+        start_blocked(caller, postpone_the_second_timer);
+    else
+        assert_equal(item->deadline, 1);
+}
+
+static void destroy_the_queue(const struct delayq_item *item, void *arg)
+{
+    (void)item, (void)arg;
+    delayq_destroy(queue);
+    queue = NULL;
+}
+
+TEST(a_clear_of_timers_is_one_step_too_and_its_callback_may_destroy_the_queue)
+{
+    delayq_destroy(queue);
+    assert_ok(delayq_create_timers(&queue, &(struct delayq_options){.clock = DELAYQ_CLOCK_MANUAL}));
+    for (int i = 0; i < COUNT_OF(timers); i++) {
+        assert_ok(delayq_timer_init(&timers[i], queue, ignore_run, NULL));
+        assert_ok(delayq_timer_start(&timers[i], i, 0));
+    }
+    struct blocked caller = {0};
+    assert_equal(delayq_clear(queue, let_another_thread_postpone, &caller), 2);
+    assert_ok(join_blocked(&caller));
+    assert_equal(delayq_clear(queue, destroy_the_queue, NULL), 1);
+    for (int i = 0; i < COUNT_OF(timers); i++)
+        delayq_timer_close(&timers[i]);
 }
 
 TEST(a_batch_nests_and_is_one_step_with_one_rearm_and_one_wake_up)
