@@ -86,25 +86,28 @@ ALWAYS_INLINE bool postpone(struct timer *timer, delayq *queue, int64_t deadline
     return has_period(timer, period);
 }
 
-static void set_deadline(delayq *queue, struct delayq_timer *timer, int state, int64_t deadline)
+ALWAYS_INLINE void set_deadline(delayq *queue, struct delayq_timer *timer, int state,
+                                int64_t deadline)
 {
     struct store *store = &queue->store;
     delayq_id id = dq_timer(timer)->id;
     uint32_t slot = dq_slot_of(id);
     if (state == STOPPED) {
         PROBE(offer, queue, id, timer, deadline);
+        dq_note_new_deadline(queue, deadline);
         dq_store_start(store, slot, deadline);
-    } else if (state == PENDING) {
-        PROBE(move, queue, id, timer, deadline);
-        dq_note_old_deadline(queue, dq_store_item(store, slot).deadline);
-        dq_store_move(store, slot, deadline);
-    } else {
-        PROBE(move, queue, id, timer, deadline);
-        dq_store_change_hold(store, slot, HELD_AGAIN, deadline);
+        dq_allow_postponing(dq_timer(timer), deadline);
         return;
     }
-    dq_note_new_deadline(queue, deadline);
-    dq_set_timer_deadline(dq_timer(timer), deadline);
+    PROBE(move, queue, id, timer, deadline);
+    if (state == PENDING) {
+        dq_note_old_deadline(queue, dq_store_item(store, slot).deadline);
+        dq_note_new_deadline(queue, deadline);
+        dq_store_move(store, slot, deadline);
+        dq_set_timer_deadline(dq_timer(timer), deadline);
+    } else {
+        dq_store_change_hold(store, slot, HELD_AGAIN, deadline);
+    }
 }
 
 static NOINLINE int enter_and_start(delayq *queue, struct delayq_timer *timer, int64_t deadline,

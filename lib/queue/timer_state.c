@@ -33,7 +33,7 @@ void dq_end_run(delayq *queue, delayq_id id, bool awaited)
         dq_note_new_deadline(queue, deadline);
         dq_store_change_hold(store, slot, HELD_AGAIN, deadline);
         dq_store_requeue(store, slot);
-        dq_set_timer_deadline(dq_timer(timer), deadline);
+        dq_allow_postponing(dq_timer(timer), deadline);
     } else if (dq_store_state(store, id) == HELD_CANCELLED) {
         dq_store_drop_held(store, slot);
     } else {
@@ -41,13 +41,35 @@ void dq_end_run(delayq *queue, delayq_id id, bool awaited)
     }
 }
 
+/*
+ * Moves the head, and with it the neighbours that would be ahead of it: their cache misses overlap,
+ * and the tree is repaired once for all. Returns how many timers it looked at.
+ */
+static int move_with_neighbours(delayq *queue, struct head head)
+{
+    struct store *store = &queue->store;
+    int64_t limit = dq_true_item(queue, head.slot).deadline;
+    uint32_t first = head.slot - head.slot % GROUP_SIZE;
+    uint32_t early[GROUP_SIZE];
+    int count = 0;
+    for (uint32_t slot = first; slot < first + GROUP_SIZE; slot++) {
+        if (dq_store_item(store, slot).deadline < limit) {
+            __builtin_prefetch(dq_store_item(store, slot).data);
+            early[count++] = slot;
+        }
+    }
+    dq_note_old_deadline(queue, head.deadline);
+    for (int i = 0; i < count; i++)
+        dq_store_postpone(store, early[i], dq_true_item(queue, early[i]).deadline);
+    return count;
+}
+
 /* Those that are not yet due are moved too, or each would cost a wake-up. */
 struct head dq_move_stale_heads(delayq *queue)
 {
     struct head head = dq_store_find_head(&queue->store);
-    for (int moves = 0; moves < STALE_HEADS_AT_ONCE && dq_is_stale(queue, head); moves++) {
-        dq_note_old_deadline(queue, head.deadline);
-        dq_store_postpone(&queue->store, head.slot, dq_true_item(queue, head.slot).deadline);
+    for (int moves = 0; moves < STALE_HEADS_AT_ONCE && dq_is_stale(queue, head);) {
+        moves += move_with_neighbours(queue, head);
         head = dq_store_find_head(&queue->store);
     }
     return head;

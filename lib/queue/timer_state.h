@@ -57,6 +57,13 @@ static inline int64_t dq_set_timer_deadline(struct timer *timer, int64_t deadlin
     return old;
 }
 
+/* The same for a timer that was not pending, and so cannot have been postponed. It costs less. */
+static inline void dq_allow_postponing(struct timer *timer, int64_t deadline)
+{
+    dq_show_release(&timer->deadline);
+    atomic_store_explicit(&timer->deadline, deadline, memory_order_release);
+}
+
 /* A slot's pending item. A timer has the deadline that it has been postponed to. */
 static inline struct delayq_item dq_true_item(const delayq *queue, uint32_t slot)
 {
