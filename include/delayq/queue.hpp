@@ -353,11 +353,18 @@ template <class T, bool Hold> class queue
         int result = way(native_handle(), deadline, made.get(), &stored);
         if (result == 0)
             static_cast<void>(made.release()); /* NOLINT(bugprone-unused-return-value) */
-        else if constexpr (std::is_move_assignable_v<T>)
-            value = std::move(made->value);
-        else if constexpr (!std::is_polymorphic_v<T>)
-            remake(value, made->value, result);
+        else
+            give_back(made->value, value, result);
         return result;
+    }
+
+    static void give_back([[maybe_unused]] T &refused, [[maybe_unused]] T &place,
+                          [[maybe_unused]] int refusal)
+    {
+        if constexpr (std::is_move_assignable_v<T>)
+            place = std::move(refused);
+        else if constexpr (!std::is_polymorphic_v<T>)
+            remake(place, refused, refusal);
     }
 
     /*
