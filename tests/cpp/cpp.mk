@@ -23,7 +23,7 @@ check-cpp:
 cpp_word = $(word $(1),$(subst -, ,$*))
 $(CPP_CHECKS): check-cpp-%:
 	+@$(MAKE) -s run-cpp BUILD=$(BUILD)/cpp-$* CPP_PROGRAMS='$(programs_$*)' \
-		CPP_LEFT_OUT='$(left_out_$(call cpp_word,2))' \
+		CHECKED=all CPP_LEFT_OUT='$(left_out_$(call cpp_word,2))' \
 		CC=$(call cpp_word,1) CXX='$(cxx_$(call cpp_word,1))' \
 		CFLAGS='-O0 -g1 -fno-sanitize-recover=all -fsanitize=$(sanitizers_$(call cpp_word,2))'
 
