@@ -55,19 +55,6 @@ delayq *new_queue(uint32_t flags)
     return queue;
 }
 
-delayq *new_timers(void)
-{
-    delayq *queue;
-    MUST(delayq_create_timers(&queue, NULL) == 0);
-    return queue;
-}
-
-void *run_timers(void *queue)
-{
-    MUST(delayq_run_timers(queue, NULL) == 0);
-    return NULL;
-}
-
 delayq_loop *new_loop(delayq *queue, enum delayq_backend backend, delayq_item_fn *on_due)
 {
     delayq_loop *loop;

@@ -48,12 +48,24 @@ _Noreturn void unavailable(const char *what);
 /* These end the program if they fail. */
 void *allocate(int count, size_t size);
 delayq *new_queue(uint32_t flags);
-delayq *new_timers(void);
-void *run_timers(void *queue);
 delayq_loop *new_loop(delayq *queue, enum delayq_backend backend, delayq_item_fn *on_due);
 void add_to_epoll(int epoll, int fd, void *data);
 pthread_t start_thread(void *(*run)(void *), void *arg);
 void allow_descriptors(int count);
+
+/* Inline, so that a program which has no timers can run on a BASELINE that has none. */
+static inline delayq *new_timers(void)
+{
+    delayq *queue;
+    MUST(delayq_create_timers(&queue, NULL) == 0);
+    return queue;
+}
+
+static inline void *run_timers(void *queue)
+{
+    MUST(delayq_run_timers(queue, NULL) == 0);
+    return NULL;
+}
 
 /* The cores that the program began with. */
 int count_cores(void);
