@@ -34,7 +34,7 @@ static inline void postpone(int item, int64_t deadline)
 static inline void pop(int item)
 {
     struct delayq_item head;
-    MUST(delayq_poll(queue, &head, 1) == 1 && head.data == &connections[item]);
+    MUST(delayq_take(queue, &head) == 0 && head.data == &connections[item]);
 }
 
 static int drain(void)

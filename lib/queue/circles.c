@@ -24,7 +24,7 @@ static struct tree_node *find(struct tree_node *root, int64_t key, int64_t order
 
 void dq_list_callback(struct callback *callback, delayq_id id)
 {
-    if (callback->place.order != 0)
+    if (dq_is_listed(callback))
         return;
     pthread_mutex_lock(&mutex);
     add(&callbacks, &callback->place, (int64_t)id);

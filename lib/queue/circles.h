@@ -22,6 +22,11 @@ struct callback_wait {
     int64_t awaited_order;
 };
 
+static inline bool dq_is_listed(const struct callback *callback)
+{
+    return callback->place.order != 0;
+}
+
 /* Listing it twice is harmless. It must be unlisted when it no longer has that id. */
 void dq_list_callback(struct callback *callback, delayq_id id);
 void dq_unlist_callback(struct callback *callback);

@@ -9,8 +9,9 @@ static inline void dq_count_lateness(struct deliveries *deliveries, int64_t dead
     /* Unsigned, as the span between two times can exceed INT64_MAX. */
     uint64_t late = (uint64_t)now - (uint64_t)deadline;
     /* Half the number of bits in the microseconds, rounded up. */
-    int bucket = (64 - __builtin_clzll(late / 500 | 1)) / 2;
-    deliveries->lateness[dq_min(bucket, DELAYQ_LATENESS_BUCKETS - 1)]++;
+    unsigned bucket = (64 - (unsigned)__builtin_clzll(late / 500 | 1)) / 2;
+    deliveries->lateness[RARELY(bucket >= DELAYQ_LATENESS_BUCKETS) ? DELAYQ_LATENESS_BUCKETS - 1
+                                                                   : bucket]++;
     deliveries->total_lateness += late;
 }
 

@@ -98,7 +98,8 @@ static NOINLINE int pass_due_items(delayq *queue, struct dispatch *dispatch)
         count++;
         if (RARELY(!enter_to_go_on(queue, &dispatch->turn) || count == dispatch->most))
             return count;
-        dq_release_id(&dispatch->handler);
+        if (RARELY(dq_is_listed(&dispatch->handler.callback))) /* Else the next id will do. */
+            dq_release_id(&dispatch->handler);
         now = dq_clock_read_roughly(&queue->clock);
         if (RARELY(now > dispatch->end_time) && count >= dispatch->least)
             return count;

@@ -45,7 +45,7 @@ static inline bool dq_remove_handler(delayq *queue, struct handler *handler)
 static inline void dq_release_id(struct handler *handler)
 {
     handler->id = 0;
-    if (RARELY(handler->callback.place.order != 0))
+    if (RARELY(dq_is_listed(&handler->callback)))
         dq_unlist_callback(&handler->callback);
 }
 
