@@ -11,7 +11,8 @@
  * async-signal-safe.
  *
  * A queue works in a child of fork, unless it had a descriptor or another thread had it locked.
- * Then it gives -ECHILD. Nothing that a child does touches its parent's queue.
+ * Then it gives -ECHILD, as does one with DELAYQ_PRIO_INHERIT that the caller had locked. Nothing
+ * that a child does touches its parent's queue.
  *
  * The ten core calls come first. For a timer inside an object, see <delayq/timer.h>.
  */
