@@ -15,8 +15,6 @@ check:
 in_build = $(MAKE) -j2 BUILD=$(BUILD)/$(1) CHECKED=all CASE_CFLAGS=-O0
 SANITIZE := -O1 -g1 -fno-omit-frame-pointer -fno-sanitize-recover=all -fsanitize
 
-check-cpp: export CHECKED := all
-
 check-deep:
 	+DELAYQ_EFFORT=20 $(MAKE) -j2 test
 

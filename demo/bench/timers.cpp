@@ -1,9 +1,10 @@
 /*
  * The CPU cost of cancelling a timer and starting it again, in dq::timer and asio::steady_timer.
- * Usage: timers dq|asio PENDING oldest|random loop|other plain|shared
+ * Usage: timers dq|asio PENDING oldest|random loop|other fixed|plain|shared
  *
  * Both are thread-safe and have default options. The calls come from the thread of the event
- * `loop`, or from an `other` while a thread waits to run the functions. A `plain` function captures
+ * `loop`, or from an `other` while a thread waits to run the functions. A `fixed` function is given
+ * to the constructor, which Asio cannot do. The others come with each start: a `plain` one captures
  * a pointer, and a `shared` one a std::shared_ptr. Asio's cancel is finished only once its loop has
  * run the aborted function, so that is counted. On the loop's thread it is done in batches.
  */
@@ -37,13 +38,14 @@ struct counts {
     size_t fired = 0;
 };
 
-template <class Pointer> class with_dq
+template <class Pointer, bool Fixed> class with_dq
 {
   public:
     with_dq(size_t pending, Pointer total) : total_(std::move(total))
     {
         while (timers_.size() < pending)
-            start(timers_.emplace_back(owner_));
+            start(Fixed ? timers_.emplace_back(owner_, [total = total_] { total->fired++; })
+                        : timers_.emplace_back(owner_));
     }
 
     void in_loop(const order &indices)
@@ -65,13 +67,16 @@ template <class Pointer> class with_dq
   private:
     void start(dq::timer &timer)
     {
-        timer.start(20s, [total = total_] { total->fired++; });
+        if constexpr (Fixed)
+            timer.start(20s);
+        else
+            timer.start(20s, [total = total_] { total->fired++; });
     }
 
     void restart(const order &indices)
     {
         for (uint32_t index : indices) {
-            total_->cancelled += timers_[index].cancel();
+            total_->cancelled += Fixed ? timers_[index].stop() : timers_[index].cancel();
             start(timers_[index]);
         }
     }
@@ -80,6 +85,9 @@ template <class Pointer> class with_dq
     dq::timers owner_;
     std::deque<dq::timer> timers_;
 };
+
+template <class Pointer> using with_fixed = with_dq<Pointer, true>;
+template <class Pointer> using with_given = with_dq<Pointer, false>;
 
 template <class Pointer> class with_asio
 {
@@ -170,7 +178,8 @@ try {
     std::vector<std::string> words(argv, argv + argc);
     size_t pending = argc == 6 ? std::stoul(words[2]) : 0;
     if (pending == 0)
-        throw std::runtime_error("use: dq|asio PENDING oldest|random loop|other plain|shared");
+        throw std::runtime_error(
+            "use: dq|asio PENDING oldest|random loop|other fixed|plain|shared");
     /* Mutexes and shared pointers skip their atomic instructions in a process with one thread. */
     std::thread(pause).detach();
 
@@ -178,8 +187,8 @@ try {
     std::minstd_rand random; /* NOLINT(cert-msc32-c,cert-msc51-cpp): the same for each peer. */
     for (size_t i = 0; i < operations; i++)
         load.indices[i] = static_cast<uint32_t>((words[3] == "random" ? random() : i) % pending);
-    std::printf("cost %.1f\n",
-                words[1] == "asio" ? measure<with_asio>(load) : measure<with_dq>(load));
+    auto *own = words[5] == "fixed" ? measure<with_fixed> : measure<with_given>;
+    std::printf("cost %.1f\n", words[1] == "asio" ? measure<with_asio>(load) : own(load));
 } catch (const std::exception &error) {
     std::fprintf(stderr, "timers: %s\n", error.what());
     return 1;

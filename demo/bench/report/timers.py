@@ -13,12 +13,12 @@ def timers() -> None:
     for caller, who in CALLERS.items():
         for words, pending, pick in LOADS:
             progress(f"timers, {caller} {pending:,}")
-            plain, shared = (
+            fixed, plain, shared = (
                 [{peer: run("./timers", peer, pending, pick, caller, capture)["cost"]
                   for peer in in_turn(("dq", "asio"), turn)} for turn in range(ROUNDS)]
-                for capture in ("plain", "shared"))
-            rows.append([who, words, figure(middle(plain, "dq"), 0),
-                         figure(middle(plain, "asio"), 0), figure(ratio(plain, "dq", "asio")),
-                         figure(ratio(shared, "dq", "asio"))])
-    table("timers", ["Caller", "Timer", "`dq::timer`, ns", "Asio, ns", "Ratio",
-                     "Ratio if the function holds a `shared_ptr`"], rows, words=2)
+                for capture in ("fixed", "plain", "shared"))
+            rows.append([who, words, figure(middle(fixed, "dq"), 0),
+                         *(figure(ratio(rounds, "asio", "dq"), 1)
+                           for rounds in (fixed, plain, shared))])
+    table("timers", ["Caller", "Timer", "`dq::timer`, ns", "× Asio", "With a new function",
+                     "With one that holds a `shared_ptr`"], rows, words=2)
