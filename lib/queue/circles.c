@@ -60,19 +60,25 @@ static const struct callback *awaited_by(uintptr_t thread)
     return wait ? (struct callback *)find(callbacks, wait->awaited_key, wait->awaited_order) : NULL;
 }
 
+static bool leads_to_caller(const struct callback *callback)
+{
+    while (callback->thread != dq_this_thread())
+        if (!(callback = awaited_by(callback->thread)))
+            return false;
+    return true;
+}
+
 int dq_begin_callback_wait(struct callback_wait *wait, const struct callback *callback)
 {
     pthread_mutex_lock(&mutex);
-    const struct callback *mine = callback;
-    while (mine && mine->thread != dq_this_thread())
-        mine = awaited_by(mine->thread);
-    if (!mine && wait) {
+    bool is_circle = leads_to_caller(callback);
+    if (!is_circle && wait) {
         wait->awaited_key = callback->place.key;
         wait->awaited_order = callback->place.order;
         add(&waits, &wait->place, (int64_t)dq_this_thread());
     }
     pthread_mutex_unlock(&mutex);
-    return mine ? -EDEADLK : 0;
+    return is_circle ? -EDEADLK : 0;
 }
 
 void dq_end_callback_wait(struct callback_wait *wait)
@@ -82,8 +88,10 @@ void dq_end_callback_wait(struct callback_wait *wait)
     pthread_mutex_unlock(&mutex);
 }
 
-void dq_forget_circles(void)
+void dq_reset_circles(void)
 {
-    mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    /* A DELAYQ_PRIO_INHERIT queue's lock may be held around it. */
+    if (dq_mutex_init(&mutex, true) < 0)
+        dq_mutex_init(&mutex, false);
     callbacks = waits = NULL;
 }

@@ -40,7 +40,7 @@ bool dq_reference_by_callback(delayq *queue, delayq_id id);
 int dq_begin_callback_wait(struct callback_wait *wait, const struct callback *callback);
 void dq_end_callback_wait(struct callback_wait *wait);
 
-/* For a child of fork. */
-void dq_forget_circles(void);
+/* For the start of a process, and of a child of fork. */
+void dq_reset_circles(void);
 
 #endif

@@ -19,23 +19,23 @@ static void on_fork_in_child(void)
     dq_generation++;
     forking_thread = pthread_self();
     adopting = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    dq_forget_circles();
+    dq_reset_circles();
 }
 
 /* Handlers run in the order that they came, and the program's own may call the library. */
 __attribute__((constructor(101))) static void watch_for_forks(void)
 {
+    dq_reset_circles();
     pthread_atfork(NULL, NULL, on_fork_in_child);
 }
 
 /*
- * Whether the caller forked inside delayq_lock. A new thread may have the name of a vanished one,
- * and a mutex that inherits priority knows its holder by a number that the fork has changed.
+ * Whether the thread that forked was inside delayq_lock, and so has it still. But a mutex that
+ * inherits priority knows its holder by a number that the fork has changed.
  */
 static bool has_lock_from_parent(const struct lock *lock)
 {
-    return dq_lock_owner(lock) == dq_this_thread() &&
-           pthread_equal(pthread_self(), forking_thread) && !lock->inherits;
+    return dq_lock_owner(lock) == (uintptr_t)forking_thread && !lock->inherits;
 }
 
 /* Nobody else would: the threads that were running them are gone. */
@@ -45,6 +45,7 @@ static void end_runs(delayq *queue)
         dq_end_run(queue, dq_store_held_item(&queue->store, slot).id, false);
 }
 
+/* Any thread may: until the last step, every call on the queue waits for `adopting`. */
 static int adopt(delayq *queue)
 {
     struct lock *lock = &queue->lock;
@@ -61,6 +62,7 @@ static int adopt(delayq *queue)
         end_runs(queue);
     dq_note_change(queue);
     atomic_store(&queue->postponing.generation, queue->closed ? 0 : dq_generation);
+    CHECK((lock->holder = (uintptr_t)forking_thread) != 0);
     if (!in_batch)
         pthread_mutex_unlock(&lock->mutex);
     atomic_store(&queue->generation, dq_generation);

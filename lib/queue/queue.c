@@ -55,7 +55,8 @@ static int create(delayq **queue, const struct delayq_options *options, uint32_t
         .unrounded_until = AT_ONCE,
         .postponing = {.generation = dq_generation,
                        .clock = clock.id,
-                       .is_manual = clock.is_manual},
+                       .is_manual = clock.is_manual,
+                       .has_slack = options->slack > 0},
         .descriptor = dq_descriptor(flags & DELAYQ_LAZY_REARM),
     };
     int error = dq_lock_init(&made->lock, flags);

@@ -58,6 +58,7 @@ struct postponing {
     alignas(CACHE_LINE) atomic_uint generation; /* The queue's, while that is open. Else 0. */
     clockid_t clock;
     bool is_manual;
+    bool has_slack;
     alignas(8) _Atomic int64_t manual_time;
 };
 
@@ -91,11 +92,11 @@ struct delayq {
     struct descriptor descriptor; /* Armed for the head's deadline, or earlier if it is lazy. */
     struct handler *handlers;     /* The latest first. handler.c keeps them. */
     unsigned dispatches;          /* In progress. Each will re-arm the descriptor at its end. */
+    /* The user's, and one for each timer, loop, handler and walk. The last frees this structure. */
+    atomic_uint references;
     /* `slack` could save no wake-up for a deadline up to this, and so does not apply. */
     int64_t unrounded_until;
     struct waiters waiters;
-    /* The user's, and one for each timer, loop, handler and walk. The last frees this structure. */
-    atomic_uint references;
     struct postponing postponing;
 };
 

@@ -67,6 +67,18 @@ ALWAYS_INLINE bool has_period(struct timer *timer, int64_t period)
     return atomic_load_explicit(&timer->period, memory_order_relaxed) == period;
 }
 
+ALWAYS_INLINE int64_t now_of(delayq *queue)
+{
+    struct postponing *shared = &queue->postponing;
+    return RARELY(shared->is_manual) ? atomic_load(&shared->manual_time) : dq_now(shared->clock);
+}
+
+/* Only a start under the lock can spare a deadline that is due already from `slack`. */
+ALWAYS_INLINE bool must_skip_slack(delayq *queue, int64_t deadline)
+{
+    return RARELY(queue->postponing.has_slack) && deadline <= now_of(queue);
+}
+
 /*
  * Takes no lock. Another thread's start can change the period and leave the deadline as it was, so
  * the period is compared afterwards too.
@@ -130,10 +142,12 @@ static NOINLINE int enter_and_start(delayq *queue, struct delayq_timer *timer, i
     return result;
 }
 
-ALWAYS_INLINE int start(delayq *queue, struct delayq_timer *timer, int64_t deadline, int64_t period)
+ALWAYS_INLINE int start(delayq *queue, struct delayq_timer *timer, int64_t deadline, int64_t period,
+                        bool may_be_due)
 {
     delayq_id id = dq_timer(timer)->id;
-    if (!postpone(dq_timer(timer), queue, deadline, period))
+    if ((may_be_due && must_skip_slack(queue, deadline)) ||
+        !postpone(dq_timer(timer), queue, deadline, period))
         return enter_and_start(queue, timer, deadline, period);
     PROBE(move, queue, id, timer, deadline);
     (void)id;
@@ -145,7 +159,7 @@ int delayq_timer_start_at(struct delayq_timer *timer, int64_t deadline, int64_t 
     if (RARELY(!timer || period < 0))
         return -EINVAL;
     delayq *queue = queue_of(timer);
-    return queue ? start(queue, timer, deadline, period) : -ESHUTDOWN;
+    return queue ? start(queue, timer, deadline, period, true) : -ESHUTDOWN;
 }
 
 int delayq_timer_start(struct delayq_timer *timer, int64_t delay, int64_t period)
@@ -153,12 +167,8 @@ int delayq_timer_start(struct delayq_timer *timer, int64_t delay, int64_t period
     if (RARELY(!timer || period < 0))
         return -EINVAL;
     delayq *queue = queue_of(timer);
-    if (RARELY(!queue))
-        return -ESHUTDOWN;
-    struct postponing *shared = &queue->postponing;
-    int64_t now =
-        RARELY(shared->is_manual) ? atomic_load(&shared->manual_time) : dq_now(shared->clock);
-    return start(queue, timer, dq_sum(now, delay), period);
+    return queue ? start(queue, timer, dq_sum(now_of(queue), delay), period, delay <= 0)
+                 : -ESHUTDOWN;
 }
 
 int delayq_timer_move_(struct delayq_timer *timer, int64_t deadline, int64_t period)
@@ -166,7 +176,8 @@ int delayq_timer_move_(struct delayq_timer *timer, int64_t deadline, int64_t per
     delayq *queue = queue_of(timer);
     struct timer *moved = dq_timer(timer);
     delayq_id id = moved->id;
-    if (queue && postpone(moved, queue, deadline, period < 0 ? moved->period : period)) {
+    if (queue && !must_skip_slack(queue, deadline) &&
+        postpone(moved, queue, deadline, period < 0 ? moved->period : period)) {
         PROBE(move, queue, id, timer, deadline);
         return 0;
     }

@@ -43,7 +43,7 @@ void dq_end_run(delayq *queue, delayq_id id, bool awaited)
 
 /*
  * Moves the head, and with it the neighbours that would be ahead of it: their cache misses overlap,
- * and the tree is repaired once for all. Returns how many timers it looked at.
+ * and the tree is repaired once for all. Returns how many it moved.
  */
 static int move_with_neighbours(delayq *queue, struct head head)
 {
@@ -59,9 +59,13 @@ static int move_with_neighbours(delayq *queue, struct head head)
         }
     }
     dq_note_old_deadline(queue, head.deadline);
-    for (int i = 0; i < count; i++)
-        dq_store_postpone(store, early[i], dq_true_item(queue, early[i]).deadline);
-    return count;
+    int moved = 0;
+    for (int i = 0; i < count; i++) {
+        int64_t deadline = dq_true_item(queue, early[i]).deadline;
+        moved += deadline != dq_store_item(store, early[i]).deadline;
+        dq_store_postpone(store, early[i], deadline);
+    }
+    return moved;
 }
 
 /* Those that are not yet due are moved too, or each would cost a wake-up. */

@@ -182,7 +182,8 @@ static void use_a_timer(void)
     fired("move", at(item, 20));
     EXPECT(delayq_timer_start(&timer, 30, 0) == DELAYQ_TIMER_STARTED); /* With no lock. */
     fired("move", at(item, 30));
-    EXPECT(delayq_timer_stop(&timer) == DELAYQ_TIMER_STARTED && delayq_timer_stop(&timer) == 0);
+    EXPECT(delayq_timer_stop(&timer) == DELAYQ_TIMER_STARTED);
+    EXPECT(delayq_timer_stop(&timer) == 0);
     fired("remove", at(item, 30));
     EXPECT(delayq_timer_start(&timer, 0, 70) == 0);
     fired("offer", at(item, 0));

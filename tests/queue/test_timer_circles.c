@@ -63,7 +63,7 @@ TEST(a_child_forgets_its_parents_waits_and_may_unlist_its_parents_callbacks)
     mine = (struct callback){.queue = queue, .thread = dq_this_thread()};
     dq_list_callback(&mine, 2);
     join_thread(start_thread(begin_to_wait_for_mine, NULL));
-    dq_forget_circles();
+    dq_reset_circles();
     assert_false(dq_reference_by_callback(queue, 2));
     assert_ok(dq_begin_callback_wait(NULL, &theirs));
     dq_unlist_callback(&mine);

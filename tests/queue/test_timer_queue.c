@@ -342,3 +342,35 @@ TEST(slack_rounds_a_timers_wake_up_and_not_its_deadline)
     assert_runs("AB");
     assert_equal(next_run(A), 13);
 }
+
+TEST_TWICE(slack_does_not_delay_an_overdue_timer_that_is_started_for_now, by_delay, by_deadline)
+{
+    TIMERS(.slack = 100);
+    int fd = delayq_fd(queue);
+    assert_ok(delayq_timer_start(A, 5, 0));
+    advance(50);
+    assert_false(is_readable(fd, 0));
+    assert_equal(variant == 1 ? delayq_timer_start(A, 0, 0) : delayq_timer_start_at(A, 50, 0),
+                 STARTED);
+    assert_true(is_readable(fd, PATIENCE));
+}
+
+/* Every timer is stale, and most are looked at again after they have been moved. */
+TEST(a_peek_finds_the_head_though_moved_timers_tie_with_stale_ones)
+{
+    static struct delayq_timer many[4096];
+    remake_bare_queue((struct delayq_options){.clock = DELAYQ_CLOCK_MANUAL});
+    for (int i = 0; i < COUNT_OF(many); i++)
+        assert_ok(delayq_timer_init(&many[i], queue, note_run, NULL));
+    for (int i = 0; i < COUNT_OF(many); i += 16)
+        assert_ok(delayq_timer_start(&many[i], 20, 0));
+    for (int i = 0; i < COUNT_OF(many); i++)
+        assert_true(i % 16 == 0 || delayq_timer_start(&many[i], 10, 0) == 0);
+    for (int i = 0; i < COUNT_OF(many); i++)
+        assert_equal(delayq_timer_start(&many[i], i % 16 ? 20 : 30, 0), STARTED);
+    struct delayq_item head;
+    assert_ok(delayq_peek(queue, &head));
+    assert_equal(next_run(head.data), 20);
+    for (int i = 0; i < COUNT_OF(many); i++)
+        delayq_timer_close(&many[i]);
+}

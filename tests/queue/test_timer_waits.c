@@ -703,6 +703,29 @@ TEST(a_child_can_only_close_the_timers_of_a_queue_that_has_a_descriptor)
     assert_child_passes(child);
 }
 
+static void *close_a(void *unused)
+{
+    delayq_timer_close(A);
+    return unused;
+}
+
+TEST(a_timer_that_a_childs_new_thread_closes_does_not_run)
+{
+    TIMERS();
+    assert_ok(delayq_timer_start(A, 0, 0));
+    delayq_lock(queue);
+    pid_t child = fork_with_alarm();
+    if (child == 0) {
+        pthread_t closer = start_thread(close_a, NULL);
+        sleep_for(DELAYQ_MS(20));
+        delayq_unlock(queue);
+        join_thread(closer);
+        end_child(delayq_dispatch(queue, 9, NULL, NULL) == 0);
+    }
+    delayq_unlock(queue);
+    assert_child_passes(child);
+}
+
 TEST(a_closed_queue_refuses_a_postponement_in_a_child_too)
 {
     TIMERS();

@@ -201,7 +201,7 @@ static int choose_until_closing(int count, int free)
 static bool set_stage(const struct delayq_options *options)
 {
     unpoison_timers();
-    dq_forget_circles(); /* A run that failed may have left some. */
+    dq_reset_circles(); /* A run that failed may have left some. */
     reset_worlds(script, options->slack);
     for (int i = 0; i < TIMERS; i++) {
         delayq **its_queue = &stage.queues[script->queue_of[i]];
