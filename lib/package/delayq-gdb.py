@@ -366,7 +366,8 @@ def describe_totals(queue: gdb.Value) -> Iterator[str]:
            f"full={int(queue['full'])}")
     yield (f"waiting={int(waiters['taker_count'])} wakeups={int(waiters['wakeups'])} "
            f"rearms={int(queue['descriptor']['rearms'])} "
-           f"lock_wait={span(int(queue['lock']['slept']))} overslept={span(int(waiters['overslept']))}")
+           f"lock_wait={span(int(queue['lock']['slept']))} "
+           f"overslept={span(int(waiters['overslept']))}")
     yield f"total_lateness={span(int(deliveries['total_lateness']))}" + "".join(
         f" {f'under_{4**bucket}us' if bucket < 15 else 'later'}={count}"
         for bucket, count in enumerate(counts) if count)

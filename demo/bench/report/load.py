@@ -62,7 +62,8 @@ POSTPONED: Scenarios = {
     "ticker": ("8 threads restart 8,000 timers without pause (on another queue)",
                [("ticks", "1 ms ticks delivered", percent)]),
     "stale": ("A million timers were put off from one moment; a thread calls (another queue)",
-              [("call", "Longest call", duration), ("late", "A timer behind them waits", duration)]),
+              [("call", "Longest call", duration),
+               ("late", "A timer behind them waits", duration)]),
 }
 ENDINGS = {"done": "`delayq_done`", "finish": "`delayq_finish`", "retry": "`delayq_retry`",
            "hasten": "`delayq_hasten` and `delayq_done`"}
