@@ -41,7 +41,9 @@ bool dq_is_settled(delayq *queue)
     int64_t head = dq_store_find_head(&queue->store).deadline;
     bool finished = dq_is_finished(queue, head);
     int64_t alarm = finished ? AT_ONCE : dq_alarm_for(queue, head);
-    CHECK(!waiters->takers || (!finished && first_key(waiters->takers) <= alarm));
+    /* A taker whose alarm has passed is on its way. */
+    int64_t in_time = dq_max(alarm, queue->clock.last_reading);
+    CHECK(!waiters->takers || (!finished && first_key(waiters->takers) <= in_time));
     CHECK(!waiters->flushers || !dq_is_flushed(queue, head, first_key(waiters->flushers)));
     CHECK(!has_descriptor || is_armed_for(queue, alarm));
     return true;

@@ -33,11 +33,11 @@ exports() {
     nm -D --defined-only "$1" | awk '$2 != "A" { print $3 }' | sort
 }
 
-# Each function of the C headers, with a version. A name that ends in _ is a macro's inline helper.
+# Each function of the C headers, with a version. saturate.h has only inline ones.
 exports_the_interface() {
     readelf -d "$1" | grep -qF "soname: [libdelayq.so.${version%%.*}]" || fail "$1 has no soname"
     declared=$(cat delayq/include/delayq/*.h | cc -E -P -Idelayq/include - | grep -v typedef |
-        grep -oE 'delayq_[a-z_]*[a-z]\(' | sed 's/($/@/' | sort -u)
+        grep -oE 'delayq_[a-z_]+\(' | grep -v 'times_(' | sed 's/($/@/' | sort -u)
     [ "$(exports "$1" | sed 's/@DELAYQ_.*//' | sort)" = "$declared" ] ||
         fail "$1 does not export just the headers' functions"
 }

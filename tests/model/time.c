@@ -39,6 +39,8 @@ void pass_time(void)
         run.latest_time = now() > run.latest_time ? now() : run.latest_time;
         virtual_step(delay * 10);
         run.readiness_is_stale = true;
+        for (int i = 0; i < list.count; i++) /* They may have to fall due again. */
+            list.pending[i]->was_due = false;
     } else {
         EXPECT(delayq_advance(run.queue, delay) == -EINVAL);
     }
@@ -62,8 +64,7 @@ void check_timer(void)
         !is_manual())
         wake = DELAYQ_SEC(INT32_MAX);
     bool may_skip_slack = list_deadline(0) < wake && list_deadline(0) <= run.latest_time;
-    if (wake <= now() ||
-        (list_deadline(0) <= now() && list.pending[0]->was_due && now() == run.latest_time))
+    if (wake <= now() || (list_deadline(0) <= now() && list.pending[0]->was_due))
         EXPECT(kernel.readable);
     else if (may_skip_slack) /* If a watcher has been awake since it fell due. */
         EXPECT(is_manual() || kernel.readable || kernel.expiry <= wake);

@@ -1,6 +1,7 @@
 /* What the store records of held items. */
 #include "store/store.h"
 
+#include "sanitizers.h"
 #include "support/check.h"
 
 #include <sys/mman.h>
@@ -65,6 +66,8 @@ TEST(a_walk_of_the_held_items_passes_over_the_pending_ones)
 {
     if (getpagesize() != 4096)
         skip_because("the range is for pages of 4 KiB");
+    if (dq_is_sanitized())
+        skip_because("the arrays are not mappings, which could be protected");
     static const uint32_t held[] = {0, 63, 64, 4095, 4096, 999999};
     start(1000000);
     for (int i = 0; i < COUNT_OF(held); i++)
