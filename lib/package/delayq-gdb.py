@@ -89,13 +89,12 @@ def queue_at(address: int) -> gdb.Value:
     except gdb.MemoryError:
         raise gdb.GdbError(f"{address:#x} is not a queue: its memory cannot be read.") from None
     store = queue["store"]
+    if int(store["capacity"]) == 0 and int(queue["closed"]) == 1:
+        raise gdb.GdbError(f"The queue at {address:#x} has been destroyed.")
     if not (0 < int(store["capacity"]) <= CAPACITY_LIMIT and int(queue["clock"]["id"]) in CLOCKS
             and int(store["peak"]) <= int(store["capacity"])
             and int(queue["flags"]) & ~FOR_TIMERS < 16):
         raise gdb.GdbError(f"{address:#x} is not a queue, or is one that was destroyed.")
-    # It is set to 0, and then free may write its own pointers there.
-    if not 0 < int(queue["generation"]) <= int(gdb.lookup_global_symbol("dq_generation").value()):
-        raise gdb.GdbError(f"The queue at {address:#x} has been destroyed.")
     return queue
 
 
