@@ -15,8 +15,10 @@ check:
 in_build = $(MAKE) -j2 BUILD=$(BUILD)/$(1) CHECKED=all CASE_CFLAGS=-O0
 SANITIZE := -O1 -g1 -fno-omit-frame-pointer -fno-sanitize-recover=all -fsanitize
 
+# The programs that more effort would only repeat.
+SHALLOW = $(basename $(notdir $(shell grep -LE 'effort\(\)|explore/' tests/*/test_*.c tests/*/*/test_*.c)))
 check-deep:
-	+DELAYQ_EFFORT=20 $(MAKE) -j2 test
+	+DELAYQ_EFFORT=20 $(MAKE) -j2 LEAVE_OUT='$(SHALLOW)' test
 
 check-asan:
 	+$(call in_build,asan) CC=clang CFLAGS='$(SANITIZE)=address,undefined' test
@@ -25,10 +27,10 @@ check-asan:
 check-tsan:
 	+$(call in_build,tsan) CFLAGS='$(SANITIZE)=thread' SCHEDULER=0 LEAVE_OUT=test_store test
 
-# The long search is left out: it is slow to count, and the other tests reach the figure alone.
+# The interleavings are left out: they are slow to count, and the other tests reach the figure alone.
 check-coverage:
 	@mkdir -p $(BUILD)/coverage && find $(BUILD)/coverage -name '*.gcda' -delete
-	+$(call in_build,coverage) CFLAGS=-O1 LDFLAGS=--coverage LEAVE_OUT=test_interleavings \
+	+$(call in_build,coverage) CFLAGS=-O1 LDFLAGS='--coverage -u __gcov_dump' SCHEDULER=0 \
 		LIB_CFLAGS='-O0 --coverage -fprofile-update=atomic' test
 	gcovr --root . --filter lib/ --exclude lib/queue/checks.c --exclude-lines-by-pattern '\s*CHECK\w*\(.*' \
 		--exclude-throw-branches --branches --fail-under-branch 95 $(BUILD)/coverage/obj/lib

@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 
 /* Not _exit, whose status a sanitizer changes for the threads that the child never joined. */
-#define END_CHILD() raise(SIGKILL)
+#define END_CHILD() (save_coverage(), raise(SIGKILL))
 #define IN_CHILD(condition) ((condition) ? (void)0 : fail_in_child(#condition))
 
 static void fail_in_child(const char *condition)

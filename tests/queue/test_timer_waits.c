@@ -617,6 +617,7 @@ TEST(a_runner_that_is_cancelled_in_its_sleep_leaves_the_timers_to_another)
 /* Not _exit, whose status a sanitizer changes for the threads that the child never joined. */
 static void end_child(bool passed)
 {
+    save_coverage();
     raise(passed ? SIGKILL : SIGTERM);
 }
 

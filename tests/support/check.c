@@ -196,6 +196,14 @@ int effort(void)
 
 __attribute__((weak)) void __asan_handle_no_return(void);
 
+__attribute__((weak)) void __gcov_dump(void);
+
+void save_coverage(void)
+{
+    if (__gcov_dump)
+        __gcov_dump();
+}
+
 void forget_stack_frames(void)
 {
     if (__asan_handle_no_return)

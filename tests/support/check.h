@@ -86,6 +86,8 @@ void *join_thread(pthread_t thread);
 /* Call it just before a cancellation, as AddressSanitizer does not see which frames that unwinds.
  */
 void forget_stack_frames(void);
+/* For a child of fork that will end without exit, and so without writing its coverage. */
+void save_coverage(void);
 /* A taker on its own thread. Once joined it has `result` and `item`, got at the time `when`. */
 struct taker {
     int64_t timeout; /* 0 stands for DELAYQ_NEVER. */
