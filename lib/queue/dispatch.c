@@ -178,6 +178,17 @@ static void end_cancelled_dispatch(void *arg)
     end_dispatch(dispatch, 0);
 }
 
+/* A function of its own, or gcc warns about the setjmp in pthread_cleanup_push. */
+static int run_callbacks(struct dispatch *dispatch)
+{
+    int count;
+    pthread_cleanup_push(end_cancelled_dispatch, dispatch);
+    count = dispatch->turn.run_watches ? run_watches_and_items(dispatch->queue, dispatch)
+                                       : deliver_due(dispatch->queue, dispatch);
+    pthread_cleanup_pop(0);
+    return count;
+}
+
 /*
  * The thread may have been held up since its wait, so the clock does not say when that ended. The
  * timerfd does, unless what the wait found may have been an earlier setting of it.
@@ -206,12 +217,7 @@ static int dispatch_and_leave(struct dispatch *dispatch)
         queue->unrounded_until = dq_max(queue->unrounded_until, dispatch->looked);
         dq_note_change(queue);
     }
-    int count;
-    pthread_cleanup_push(end_cancelled_dispatch, dispatch);
-    count = dispatch->turn.run_watches ? run_watches_and_items(queue, dispatch)
-                                       : deliver_due(queue, dispatch);
-    pthread_cleanup_pop(0);
-    return end_dispatch(dispatch, count);
+    return end_dispatch(dispatch, run_callbacks(dispatch));
 }
 
 bool dq_suits(const delayq *queue, delayq_item_fn *on_due)
