@@ -66,7 +66,7 @@ static void watch_new_file(enum kind old, bool with_copy, enum kind new, uint32_
         assert_ok(eventfd_write(NUMBER, 1));
     }
     for (int turn = 0; turn < 200; turn++)
-        assert_equal(delayq_loop_step(loop, PATIENCE), 1);
+        assert_equal(step_for(loop, PATIENCE), 1);
     assert_true(old_calls == 0 && new_calls == 200);
     assert_ok(delayq_loop_unwatch(loop, NUMBER));
     assert_true(sleeps(loop));

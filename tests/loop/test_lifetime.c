@@ -110,7 +110,7 @@ TEST_BACKENDS(any_callback_can_destroy_the_loop_or_the_queue_and_is_the_last)
         for (int call = 1; call <= 4; call++) {
             for (int by_run = 0; by_run < 2; by_run++) {
                 start(actions[i], call);
-                assert_equal(by_run ? delayq_loop_run(loop) : delayq_loop_step(loop, PATIENCE),
+                assert_equal(by_run ? delayq_loop_run(loop) : step_for(loop, PATIENCE),
                              by_run ? 0 : call);
                 assert_equal(calls, call);
                 if (queue) {

@@ -111,7 +111,7 @@ TEST_BACKENDS(no_rearm_comes_between_a_deadline_and_its_callback)
     offer_at(0, 1);
     offer_at(5, 2);
     delayq_close(queue);
-    assert_equal(delayq_loop_step(loop, PATIENCE), 1);
+    assert_equal(step_for(loop, PATIENCE), 1);
     delayq_loop_destroy(loop);
 }
 
@@ -129,7 +129,7 @@ TEST_BACKENDS(items_and_descriptors_cannot_starve_each_other)
     offer_at(0, 1);
     for (int turn = 1; turn <= 5; turn++) {
         delivered_count = 0;
-        int ran = delayq_loop_step(loop, PATIENCE);
+        int ran = step_for(loop, PATIENCE);
         assert_true(delivered_count > 0);
         assert_equal(ran, delivered_count + 1);
         assert_equal(calls, turn);
@@ -155,7 +155,7 @@ TEST_BACKENDS(a_callback_holds_no_lock_and_what_it_removes_is_never_delivered)
     start(clear_from_another_thread);
     offer_at(0, 1);
     offer_at(0, 2);
-    assert_equal(delayq_loop_step(loop, PATIENCE), 1);
+    assert_equal(step_for(loop, PATIENCE), 1);
     assert_equal(delayq_loop_step(loop, 0), 0);
     delayq_loop_destroy(loop);
 }
@@ -231,7 +231,7 @@ TEST_BACKENDS(a_callback_can_dispatch_and_the_turn_goes_on_from_there)
     for (int number = 1; number <= 3; number++)
         offer_at(0, number);
     offer_at(5, 4);
-    assert_equal(delayq_loop_step(loop, PATIENCE), 2);
+    assert_equal(step_for(loop, PATIENCE), 2);
     assert_true(sleeps(loop));
     advance(5);
     assert_equal(step_for(loop, PATIENCE), 1);

@@ -107,7 +107,7 @@ static void a_thread_that_takes_a_busy_loop_over_has_its_own_slack_lowered(void)
 {
     choose_call();
     offer_at(0, 1);
-    assert_equal(delayq_loop_step(loop, PATIENCE), 1);
+    assert_equal(step_for(loop, PATIENCE), 1);
     join_thread(start_thread(wait_with_wide_slack, NULL));
     delayq_loop_destroy(loop);
 }

@@ -243,7 +243,7 @@ TEST_BACKENDS(an_item_that_is_due_again_when_its_callback_returns_runs_once_a_tu
     watch_new(true, count_call, &calls);
     offer_at(0, 1);
     for (int turn = 1; turn <= 10; turn++) {
-        assert_equal(delayq_loop_step(loop, PATIENCE), 2);
+        assert_equal(step_for(loop, PATIENCE), 2);
         assert_true(calls == turn && delivered == turn);
         reaction = turn < 5 ? outlast_the_period : offer_in_the_past;
     }
@@ -259,11 +259,11 @@ TEST_BACKENDS(a_mass_expiry_serves_descriptors_about_every_thousand_items)
     start(NULL);
     for (int i = 0; i < ITEMS_PER_TURN + TURNS * SHARE; i++)
         offer_at(0, i);
-    assert_equal(delayq_loop_step(loop, PATIENCE), ITEMS_PER_TURN);
+    assert_equal(step_for(loop, PATIENCE), ITEMS_PER_TURN);
     int calls = 0;
     watch_new(true, count_call, &calls);
     for (int turn = 0; turn < TURNS; turn++)
-        assert_equal(delayq_loop_step(loop, PATIENCE), 1 + SHARE);
+        assert_equal(step_for(loop, PATIENCE), 1 + SHARE);
     assert_equal(calls, TURNS);
     assert_equal(delayq_size(queue), 0);
     finish();

@@ -355,7 +355,7 @@ TEST_BACKENDS(every_one_of_many_ready_descriptors_is_called_on_every_turn)
     for (int i = 0; i < 10 * MANY; i++)
         assert_ok(eventfd_write(fds[i / 10], 1));
     for (int turn = 0; turn < 3; turn++)
-        assert_equal(delayq_loop_step(loop, PATIENCE), MANY);
+        assert_equal(step_for(loop, PATIENCE), MANY);
     for (int i = 0; i < MANY; i++) {
         assert_equal(seen[i].calls, 3);
         assert_ok(delayq_loop_unwatch(loop, fds[i]));
