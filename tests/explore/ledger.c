@@ -89,10 +89,11 @@ void begin_call(int thread, enum call_kind kind, int64_t timeout, bool has_token
                                          .is_doomed = ledger.calls[thread].is_doomed};
 }
 
-void record_flushes(void)
+void record_flushes(int thread)
 {
     for (struct call *call = ledger.calls; call < ledger.calls + ledger.thread_count; call++)
-        if (call->kind == FLUSHING && call->has_unlocked)
+        if (call->kind == FLUSHING && call->has_unlocked &&
+            (ledger.batch_depth == 0 || call == &ledger.calls[thread]))
             call->was_flushed |= is_flushed(call->deadline);
 }
 
@@ -104,7 +105,7 @@ void record_unlock(int thread)
         call->arrival = ++ledger.arrivals;
     bool is_first = !call->has_unlocked;
     call->has_unlocked = true;
-    record_flushes();
+    record_flushes(thread);
     if (!is_first)
         return;
     call->first_unlock = queue_now();

@@ -67,6 +67,7 @@ extern struct ledger {
     int64_t highest; /* Of the queue's clock, before it was last set back. */
     int64_t last_moved;
     int64_t last_batch_end;
+    int batch_depth;
     int64_t last_thaw; /* It may be still to come. */
     uint64_t offers;
     uint64_t deliveries;
@@ -113,8 +114,8 @@ int expected_state(const struct entry *entry);
 int look_up(delayq_id id, struct delayq_item *item);
 
 void begin_call(int thread, enum call_kind kind, int64_t timeout, bool has_token);
-/* The ledger is as the queue was when its lock was last free. */
-void record_flushes(void);
+/* The ledger is as the queue is. Inside delayq_lock, only this thread can see that. */
+void record_flushes(int thread);
 void record_unlock(int thread);
 void record_pending(struct entry *entry, int64_t deadline);
 void record_removed(const struct delayq_item *item, void *unused);

@@ -82,9 +82,11 @@ static void call_library(int thread, struct step step)
         break;
     case LOCK:
         delayq_lock(ledger.queue);
-        record_flushes();
+        record_flushes(thread);
+        ledger.batch_depth++;
         break;
     case UNLOCK:
+        ledger.batch_depth--;
         delayq_unlock(ledger.queue);
         ledger.last_batch_end = kernel.monotonic;
         break;
