@@ -93,6 +93,8 @@ static enum sleep_kind plan(struct sleep *sleep)
     int64_t end = sleeper->timeout_end;
     if (sleeper->alarm != DELAYQ_NEVER) {
         int64_t wake = dq_sum(sleeper->alarm, -sleeper->spin);
+        /* Read first, so that a stall between the two readings makes the wait early, not late. */
+        int64_t start = sleeper->clock != CLOCK_MONOTONIC ? dq_now(CLOCK_MONOTONIC) : 0;
         int64_t left = time_left(sleeper->clock, wake);
         if (left <= 0)
             return BY_SPINNING;
@@ -103,7 +105,7 @@ static enum sleep_kind plan(struct sleep *sleep)
         if (sleeper->follows_jumps)
             left = dq_min(left, JUMP_CHECK);
         if (sleeper->clock != CLOCK_MONOTONIC)
-            wake = dq_sum(dq_now(CLOCK_MONOTONIC), left);
+            wake = dq_sum(start, left);
         end = dq_min(end, wake);
     }
     set_limit(sleep, end, false);
