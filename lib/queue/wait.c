@@ -137,7 +137,8 @@ static int64_t fill_roles(delayq *queue, int64_t leader_alarm)
     if (alarm_of(deputy) > alarm && vacancy_is_new)
         promote(deputy);
     waiters->deputy_wanted_before = alarm;
-    return dq_min(alarm_of(deputy), alarm);
+    /* A promoted deputy now sorts first, and the old leader must back it up. */
+    return dq_min(alarm_of(second_in(waiters->takers)), alarm);
 }
 
 /* A suspend moves the boot clock and the wall clock, and a condition variable sees neither move. */
